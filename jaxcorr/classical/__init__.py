@@ -1,5 +1,6 @@
 """Classical solvers, as pure functions that take leading batch axes and work under `jit`, `vmap` and `pmap`."""
 
+from jaxcorr.classical.depth_refinement import refine_depth
 from jaxcorr.classical.disparity_range import find_disparity_range
 from jaxcorr.classical.lucas_kanade import lucas_kanade
 from jaxcorr.classical.plane_sweep import plane_sweep
@@ -15,6 +16,7 @@ __all__ = [
     "lucas_kanade",
     "plane_sweep",
     "read_disparity",
+    "refine_depth",
     "semi_global_matching",
     "sgm_stereo",
     "variational_flow",

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Float, UInt8
 
 from jaxcorr import geometry, ops
 from jaxcorr.classical.sgm import SHORT_LIMIT, edge_weights, semi_global_matching
@@ -57,7 +57,7 @@ def plane_sweep(
     label = ops.median_filter(ops.winner_take_all(total)[..., None], 9, separable=True)[..., 0]
     depth = geometry.interpolate_depth(near, far, label / (planes - 1), inverse=inverse)
     margin = ops.margin_confidence(total, label, radius=max(round(_PEAK_WIDTH * planes), 1))
-    confidence = jnp.where(_seen_by_any(depth, reference, sources), margin, 0)
+    confidence = jnp.where(geometry.seen_by_any(depth, views.cameras), margin, 0)
     return DepthResult(depth, confidence, confidence > _MIN_MARGIN)
 
 
@@ -78,11 +78,3 @@ def _sweep(
         return jnp.round(weighted_sum(weights, costs) * (_COST_STEPS / sum(weights))).astype(jnp.uint8)
 
     return jnp.moveaxis(lax.map(plane_cost, geometry.plane_homography(reference, sources, depths[:, None])), 0, -1)
-
-
-def _seen_by_any(depth: Float[Array, "H W"], reference: Camera, sources: Camera) -> Bool[Array, "H W"]:
-    def seen_by(source: Camera) -> Bool[Array, "H W"]:
-        flow, in_front = geometry.motion_field(depth, reference, source)
-        return in_front & ops.inside(ops.pixel_grid(*depth.shape) + flow, *depth.shape)
-
-    return lax.map(seen_by, sources).any(axis=0)

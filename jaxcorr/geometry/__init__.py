@@ -1,23 +1,39 @@
 """Cameras, and what follows from them. Coordinates stay in float32, and are multiplied at full precision."""
 
-from jaxcorr.geometry.cameras import Camera, camera_centre, project, relative_pose, resize_camera, unproject
+from jaxcorr.geometry.cameras import (
+    Camera,
+    camera_centre,
+    crop_camera,
+    project,
+    relative_pose,
+    resize_camera,
+    subsample_camera,
+    unproject,
+)
 from jaxcorr.geometry.depth import depth_to_disparity, depth_to_points, disparity_to_depth, motion_field
 from jaxcorr.geometry.fusion import Votes, compare_depths, surface_normals
+from jaxcorr.geometry.matching import Metric, compare_views, correlate_views
 from jaxcorr.geometry.sweep import (
     Views,
     depth_planes,
     interpolate_depth,
     plane_homography,
     plane_sweep_volume,
+    seen_by_any,
+    warp_by_depth,
     warp_homography,
 )
 
 __all__ = [
     "Camera",
+    "Metric",
     "Views",
     "Votes",
     "camera_centre",
     "compare_depths",
+    "compare_views",
+    "correlate_views",
+    "crop_camera",
     "depth_planes",
     "depth_to_disparity",
     "depth_to_points",
@@ -29,7 +45,10 @@ __all__ = [
     "project",
     "relative_pose",
     "resize_camera",
+    "seen_by_any",
+    "subsample_camera",
     "surface_normals",
     "unproject",
+    "warp_by_depth",
     "warp_homography",
 ]

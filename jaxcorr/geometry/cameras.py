@@ -78,6 +78,18 @@ def resize_camera(camera: Camera, old: tuple[float, float], new: tuple[float, fl
 
 
 @batched
+def subsample_camera(camera: Camera, stride: int) -> Camera:
+    """The camera of every `stride`-th pixel from the first, which is the grid of a strided convolution."""
+    return camera._replace(intrinsics=camera.intrinsics / jnp.array([[stride], [stride], [1]]))
+
+
+@batched
+def crop_camera(camera: Camera, corner: Float[Array, "2"]) -> Camera:
+    """The camera of a crop whose first pixel was at `corner`, which is `(x, y)`."""
+    return camera._replace(intrinsics=camera.intrinsics - jnp.pad(corner[:, None], ((0, 1), (2, 0))))
+
+
+@batched
 def relative_pose(reference: Camera, source: Camera) -> tuple[Float[Array, "3 3"], Float[Array, "3"]]:
     """The rotation and translation that take a point from the coordinates of `reference` to those of `source`."""
     rotation = matmul(source.rotation, reference.rotation.T)

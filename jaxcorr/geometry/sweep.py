@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Real
 
-from jaxcorr.geometry.cameras import Camera, divide, invert_intrinsics, matmul, relative_pose
+from jaxcorr.geometry.cameras import Camera, divide, invert_intrinsics, matmul, relative_pose, transform
 from jaxcorr.ops import Scalar, batched, inside, sample_at
 from jaxcorr.ops.barrier import materialize
 
@@ -26,8 +26,12 @@ class Views(NamedTuple):
 
 
 def interpolate_depth(
-    near: Scalar, far: Scalar, fraction: Float[Array, "*S"], *, inverse: bool = True
-) -> Float[Array, "*S"]:
+    near: float | Float[Array, "..."],
+    far: float | Float[Array, "..."],
+    fraction: Float[Array, "..."],
+    *,
+    inverse: bool = True,
+) -> Float[Array, "..."]:
     """The depth at a `fraction` of the way from `near` (0) to `far` (1), measured in inverse depth or in depth."""
     return 1 / ((1 - fraction) / near + fraction / far) if inverse else (1 - fraction) * near + fraction * far
 
@@ -85,9 +89,36 @@ def warp_homography(
         The warped image, and where the source sees it.
     """
     y, x = jnp.indices(size or image.shape[:2], dtype=jnp.float32)
-    u, v, w = (row[0] * x + row[1] * y + row[2] for row in homography)
-    u, v = materialize([jnp.where(w > 0, divide(coordinate, w), -2) for coordinate in (u, v)])
-    return sample_at(image, u, v, fill=fill), inside(jnp.stack([u, v], axis=-1), *image.shape[:2])
+    return _sample_rays(image, [row[0] * x + row[1] * y + row[2] for row in homography], fill)
+
+
+def _sample_rays(
+    image: Float[Array, "H W C"], rays: list[Float[Array, "h w"]], fill: Scalar | None
+) -> tuple[Float[Array, "h w C"], Bool[Array, "h w"]]:
+    """At homogeneous pixels, given as their three coordinates."""
+    x, y = materialize([jnp.where(rays[2] > 0, divide(coordinate, rays[2]), -2) for coordinate in rays[:2]])
+    return sample_at(image, x, y, fill=fill), inside(jnp.stack([x, y], axis=-1), *image.shape[:2])
+
+
+@batched
+def warp_by_depth(
+    image: Float[Array, "H W C"],
+    reference: Camera,
+    source: Camera,
+    depths: Float[Array, "h w D"],
+    *,
+    fill: Scalar | None = 0.0,
+) -> tuple[Float[Array, "h w D C"], Bool[Array, "h w D"]]:
+    """`plane_sweep_volume` in which every pixel of the reference view has depths of its own.
+
+    `fill` is the value of every pixel outside the source's frame, or None to repeat the edge.
+    """
+    at_infinity = plane_homography(reference, source, jnp.inf)
+    epipole = transform(source.intrinsics, relative_pose(reference, source)[1])
+    y, x = jnp.indices((*depths.shape[:2], 1), dtype=jnp.float32)[:2]
+    rays = [row[0] * x + row[1] * y + row[2] + shift / depths for row, shift in zip(at_infinity, epipole, strict=True)]
+    warped, seen = _sample_rays(image, [ray.reshape(len(depths), -1) for ray in rays], fill)
+    return warped.reshape(*depths.shape, -1), seen.reshape(depths.shape)
 
 
 @batched
@@ -113,5 +144,14 @@ def plane_sweep_volume(
     References:
         Collins, "A Space-Sweep Approach to True Multi-Image Matching", CVPR 1996.
     """
-    homographies = plane_homography(reference, source, depths)
-    return jax.vmap(lambda homography: warp_homography(image, homography, size), out_axes=2)(homographies)
+    return warp_by_depth(image, reference, source, jnp.broadcast_to(depths, (*(size or image.shape[:2]), len(depths))))
+
+
+@batched
+def seen_by_any(depth: Float[Array, "H W"], cameras: Annotated[Camera, "V"]) -> Bool[Array, "H W"]:
+    """Whether the point of each pixel of the first camera is in the frame of another. Occlusion is not looked at."""
+
+    def seen_by(source: Camera) -> Bool[Array, "H W"]:
+        return warp_by_depth(depth[..., None], cameras.select(0), source, depth[..., None])[1][..., 0]
+
+    return jax.lax.map(seen_by, cameras.select(slice(1, None))).any(axis=0)

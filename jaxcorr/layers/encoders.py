@@ -1,10 +1,13 @@
-"""Residual encoders."""
+"""Encoders of images."""
+
+import itertools
 
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from jaxcorr.layers.convolutions import Conv, ConvNorm, Norm
+from jaxcorr.layers.convolutions import Conv, ConvNorm, Unit
 from jaxcorr.layers.memory import rematerialised
+from jaxcorr.layers.norms import Norm
 
 
 class ResidualBlock(nn.Module):
@@ -51,3 +54,26 @@ class ResidualEncoder(nn.Module):
             for block, stride in enumerate((1 if stage == 1 else 2, 1)):
                 x = unit(width, self.norm, stride, self.bottleneck, name=f"stage{stage}_block{block}")(x)
         return Conv(self.features, 1, name="projection")(x)
+
+
+class PlainEncoder(nn.Module):
+    """Rows of `Unit`s, one for each level. All but the first begin with a 5x5 that halves the resolution.
+
+    Attributes:
+        levels: The widths of each level's units.
+    """
+
+    levels: tuple[tuple[int, ...], ...]
+    norm: Norm = "batch"
+    remat: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*B H W C"]) -> list[Float[Array, "*B _h _w _O"]]:
+        """The end of each level, finest first. Pixel `i` of level `n` is centred on pixel `i * 2**n` of the image."""
+        unit, ends, numbers = rematerialised(Unit, self.remat), [], itertools.count()
+        for widths in self.levels:
+            for place, width in enumerate(widths):
+                size, stride = (5, 2) if ends and not place else (3, 1)
+                x = unit(width, size, stride, self.norm, name=f"unit{next(numbers)}")(x)
+            ends.append(x)
+        return ends

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxcorr import ops
 from jaxcorr.layers.convolutions import Conv
+from jaxcorr.layers.norms import GroupNorm
 
 Cell: TypeAlias = Callable[[Float[Array, "*B H W F"], Float[Array, "*B H W C"]], Float[Array, "*B H W F"]]
 """From a hidden state and an input to the next hidden state."""
@@ -67,6 +68,21 @@ class ConvGRU(nn.Module):
             for n, size in enumerate([(1, 5), (5, 1)] if self.separable else [(3, 3)], start=1)
         ]
         return lambda hidden, x: functools.reduce(lambda state, step: step(state, x), passes, hidden)
+
+
+class NormalisedGRU(nn.Module):
+    """A 3x3 convolutional GRU that normalises each gate over the whole map, which keeps long sequences stable.
+
+    Its kernels read the input before the hidden state, and its second gate says how much to keep.
+    """
+
+    @nn.compact
+    def __call__(self, hidden: Float[Array, "*B H W F"], x: Float[Array, "*B H W C"]) -> Float[Array, "*B H W F"]:
+        width = hidden.shape[-1]
+        reset, keep = jnp.split(Conv(2 * width, name="gates")(jnp.concatenate([x, hidden], axis=-1)), 2, axis=-1)
+        reset, keep = nn.sigmoid(GroupNorm(width, name="reset")(reset)), nn.sigmoid(GroupNorm(width, name="keep")(keep))
+        candidate = Conv(width, name="candidate")(jnp.concatenate([x, reset * hidden], axis=-1))
+        return keep * hidden + (1 - keep) * nn.tanh(GroupNorm(width, name="output")(candidate))
 
 
 def refine(

@@ -3,6 +3,24 @@
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.models.flow.pwcnet import PWCNet
 from jaxcorr.models.flow.raft import RAFT, RAFT_LARGE, RAFT_SMALL, RAFTDesign
+from jaxcorr.models.mvs.mvsnet import MVSNet
+from jaxcorr.models.mvs.network import DepthNetwork
+from jaxcorr.models.mvs.patchmatchnet import PatchmatchNet
+from jaxcorr.models.mvs.rmvsnet import RMVSNet
+from jaxcorr.models.network import BaseNetwork
 from jaxcorr.results import Prediction
 
-__all__ = ["RAFT", "RAFT_LARGE", "RAFT_SMALL", "FlowNetwork", "PWCNet", "Prediction", "RAFTDesign"]
+__all__ = [
+    "RAFT",
+    "RAFT_LARGE",
+    "RAFT_SMALL",
+    "BaseNetwork",
+    "DepthNetwork",
+    "FlowNetwork",
+    "MVSNet",
+    "PWCNet",
+    "PatchmatchNet",
+    "Prediction",
+    "RAFTDesign",
+    "RMVSNet",
+]

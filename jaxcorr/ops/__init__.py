@@ -4,19 +4,42 @@ from jaxcorr.ops.batching import Scalar, batched
 from jaxcorr.ops.cleanup import fill_holes, remove_speckles
 from jaxcorr.ops.consistency import forward_backward_check, forward_backward_confidence, left_right_check
 from jaxcorr.ops.convolution import convolve
-from jaxcorr.ops.correlation import correlation_pyramid, local_correlation, lookup_pyramid, lookup_window
+from jaxcorr.ops.correlation import (
+    correlation_pyramid,
+    group_correlation,
+    local_correlation,
+    lookup_pyramid,
+    lookup_window,
+)
 from jaxcorr.ops.cost_volumes import census_volume, feature_volume, sad_volume, ssd_volume, zncc_volume
 from jaxcorr.ops.descriptors import census
 from jaxcorr.ops.filters import box_filter, derivatives, gaussian_filter
 from jaxcorr.ops.framing import Framing
-from jaxcorr.ops.intensity import Image, brighten, contrast, exposure_ratio, standard_grey, to_float, to_grey
+from jaxcorr.ops.intensity import (
+    Image,
+    brighten,
+    contrast,
+    exposure_ratio,
+    standard_channels,
+    standard_grey,
+    to_float,
+    to_grey,
+)
 from jaxcorr.ops.median import median_filter
 from jaxcorr.ops.penalties import charbonnier, geman_mcclure, huber, lorentzian, penalty_weight, quadratic
-from jaxcorr.ops.readout import entropy_confidence, margin_confidence, right_disparity, soft_argmin, winner_take_all
+from jaxcorr.ops.readout import (
+    entropy_confidence,
+    margin_confidence,
+    probability_confidence,
+    right_disparity,
+    soft_argmin,
+    winner_take_all,
+)
 from jaxcorr.ops.resizing import halve, pyramid, resize, resize_disparity, resize_flow
 from jaxcorr.ops.sampling import advance_flow, inside, pixel_grid, sample, sample_at, splat, warp
 from jaxcorr.ops.sparse_correlation import CorrelationMode, correlation_lookup, lookup_features
-from jaxcorr.ops.upsampling import convex_upsample
+from jaxcorr.ops.upsampling import convex_upsample, enlarge
+from jaxcorr.ops.volumes import convolve_up, convolve_volume
 
 __all__ = [
     "CorrelationMode",
@@ -33,9 +56,12 @@ __all__ = [
     "contrast",
     "convex_upsample",
     "convolve",
+    "convolve_up",
+    "convolve_volume",
     "correlation_lookup",
     "correlation_pyramid",
     "derivatives",
+    "enlarge",
     "entropy_confidence",
     "exposure_ratio",
     "feature_volume",
@@ -44,6 +70,7 @@ __all__ = [
     "forward_backward_confidence",
     "gaussian_filter",
     "geman_mcclure",
+    "group_correlation",
     "halve",
     "huber",
     "inside",
@@ -57,6 +84,7 @@ __all__ = [
     "median_filter",
     "penalty_weight",
     "pixel_grid",
+    "probability_confidence",
     "pyramid",
     "quadratic",
     "remove_speckles",
@@ -70,6 +98,7 @@ __all__ = [
     "soft_argmin",
     "splat",
     "ssd_volume",
+    "standard_channels",
     "standard_grey",
     "to_float",
     "to_grey",

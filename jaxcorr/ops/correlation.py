@@ -121,3 +121,21 @@ def lookup_pyramid(
     """
     windows = [lookup_window(volume, points / 2**level, radius=radius) for level, volume in enumerate(pyramid)]
     return jnp.concatenate(windows, axis=-1)
+
+
+def group_correlation(
+    first: Float[Array, "... C"], second: Float[Array, "... C"], groups: int
+) -> Float[Array, "... G"]:
+    """The mean product within each of `groups` equal runs of channels. The two broadcast against each other.
+
+    References:
+        Guo et al., "Group-wise Correlation Stereo Network", CVPR 2019.
+
+    Examples:
+        >>> group_correlation(jnp.arange(4.0), jnp.full(4, 2.0), 2).tolist()
+        [1.0, 5.0]
+    """
+    products = first * second
+    if groups < 1 or products.shape[-1] % groups:
+        raise ValueError(f"{products.shape[-1]} channels do not make {groups} equal groups.")
+    return products.reshape(*products.shape[:-1], groups, -1).mean(axis=-1)

@@ -76,6 +76,13 @@ def standard_grey(image: Image) -> Float[Array, "H W 1"]:
 
 
 @batched
+def standard_channels(image: Float[Array, "H W C"]) -> Float[Array, "H W C"]:
+    """Gives each channel mean 0 and standard deviation 1. A flat one becomes 0."""
+    centred = image - image.mean(axis=(0, 1))
+    return centred * lax.rsqrt((centred**2).mean(axis=(0, 1)) + 1e-10)
+
+
+@batched
 def brighten(images: Float[Array, "N H W C"]) -> Float[Array, "N H W C"]:
     """Scales `N` images that use at most a quarter of 0..1 by a power of two, up to 256, until they use over half.
 

@@ -159,3 +159,18 @@ def entropy_confidence(cost: Real[Array, "*S D"], *, temperature: Scalar = 1.0) 
     # An infinite cost has probability zero and adds nothing.
     entropy = -(jnp.exp(log_probability) * jnp.maximum(log_probability, -1e4)).sum(axis=-1)
     return jnp.clip(1 - entropy / math.log(max(cost.shape[-1], 2)), 0, 1)
+
+
+@jax.jit
+def probability_confidence(cost: Real[Array, "*S D"], *, temperature: Scalar = 1.0) -> Float[Array, "*S"]:
+    """The probability, under `softmax(-cost / temperature)`, of the four labels nearest to `soft_argmin`.
+
+    References:
+        Yao et al., "MVSNet: Depth Inference for Unstructured Multi-view Stereo", ECCV 2018, section 3.3.
+
+    Examples:
+        >>> float(probability_confidence(jnp.zeros(16)))
+        0.25
+    """
+    offsets = jnp.arange(cost.shape[-1]) - jnp.floor(soft_argmin(cost, temperature=temperature))[..., None]
+    return jnp.minimum(soft_argmin(cost, ((offsets >= -1) & (offsets <= 2)).astype(int), temperature=temperature), 1)

@@ -1,4 +1,4 @@
-"""Learned upsampling."""
+"""Upsampling the result of a network."""
 
 import math
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr.ops.batching import batched
+from jaxcorr.ops.resizing import resize
 
 
 @batched
@@ -34,3 +35,17 @@ def convex_upsample(field: Float[Array, "H W C"], logits: Float[Array, "H W K"])
     terms = [weights[:, :, 3 * y + x] * padded[y : y + height, x : x + width] for y in range(3) for x in range(3)]
     fine = sum(terms[1:], terms[0]).reshape(height, width, channels, factor, factor)
     return fine.transpose(0, 3, 1, 4, 2).reshape(height * factor, width * factor, channels)
+
+
+@batched
+def enlarge(field: Float[Array, "h w"], size: tuple[int, int], stride: int) -> Float[Array, "H W"]:
+    """Interpolates values that lie on every `stride`-th pixel from the first, as after strided convolutions.
+
+    Examples:
+        >>> enlarge(jnp.array([[0.0, 4.0]]), (1, 4), 2).tolist()
+        [[0.0, 2.0, 4.0, 4.0]]
+    """
+    if field.shape != tuple(-(-side // stride) for side in size):
+        raise ValueError(f"A field of shape {field.shape} is not every {stride}th pixel of {size}.")
+    spanned = (stride * field.shape[0] + 1, stride * field.shape[1] + 1)
+    return resize(jnp.pad(field, (0, 1), mode="edge")[..., None], spanned, align_corners=True)[: size[0], : size[1], 0]

@@ -1,7 +1,7 @@
 """The rows of the methods that come with jaxcorr. The first of each task is its default."""
 
 from jaxcorr import classical, models
-from jaxcorr.registry import published
+from jaxcorr.registry import published_flow, published_mvs
 from jaxcorr.registry.table import register
 
 register(
@@ -35,8 +35,8 @@ register(
     differentiable=True,
     description="Network: recurrent updates on all-pairs correlation",
     minimum={"iterations": 1},
-    layouts=published.RAFT_LAYOUTS,
-    published=published.RAFT_WEIGHTS,
+    layouts=published_flow.RAFT_LAYOUTS,
+    published=published_flow.RAFT_WEIGHTS,
 )
 register(
     "raft-small",
@@ -45,8 +45,8 @@ register(
     differentiable=True,
     description="Network: RAFT with a fifth of the weights",
     minimum={"iterations": 1},
-    layouts=published.RAFT_SMALL_LAYOUTS,
-    published=published.RAFT_SMALL_WEIGHTS,
+    layouts=published_flow.RAFT_SMALL_LAYOUTS,
+    published=published_flow.RAFT_SMALL_WEIGHTS,
 )
 register(
     "pwcnet",
@@ -54,8 +54,8 @@ register(
     models.PWCNet(),
     differentiable=True,
     description="Network: a feature pyramid, warping and local correlation",
-    layouts=published.PWCNET_LAYOUTS,
-    published=published.PWCNET_WEIGHTS,
+    layouts=published_flow.PWCNET_LAYOUTS,
+    published=published_flow.PWCNET_WEIGHTS,
 )
 register(
     "sgm",
@@ -78,4 +78,31 @@ register(
     classical.plane_sweep,
     description="ZNCC against the best source views, then semi-global matching",
     minimum={"planes": 2, "window": 3, "p1": 0, "p2": 0, "contrast": 1e-6},
+)
+register(
+    "mvsnet",
+    "mvs",
+    models.MVSNet(),
+    differentiable=True,
+    description="Network: the variance of warped features, a 3D U-Net and soft-argmin",
+    minimum={"planes": 2},
+    layouts=published_mvs.MVSNET_LAYOUTS,
+)
+register(
+    "r-mvsnet",
+    "mvs",
+    models.RMVSNet(),
+    description="Network: GRUs along depth, in memory that does not grow with the planes",
+    minimum={"planes": 2, "refinements": 0},
+    layouts=published_mvs.RMVSNET_LAYOUTS,
+    published=published_mvs.RMVSNET_WEIGHTS,
+)
+register(
+    "patchmatchnet",
+    "mvs",
+    models.PatchmatchNet(),
+    differentiable=True,
+    description="Network: learned PatchMatch, coarse to fine; small and fast",
+    layouts=published_mvs.PATCHMATCHNET_LAYOUTS,
+    published=published_mvs.PATCHMATCHNET_WEIGHTS,
 )

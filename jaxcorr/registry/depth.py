@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
 
+from jaxcorr import geometry, ops
 from jaxcorr.geometry import Views
+from jaxcorr.models import DepthNetwork
 from jaxcorr.registry.estimators import Estimator
 from jaxcorr.registry.inputs import check_views, to_common_form
 from jaxcorr.results import DepthResult
@@ -15,12 +19,30 @@ class DepthEstimator(Estimator, task="mvs"):
 
     _advice = "use smaller images or fewer planes"
 
-    def __call__(self, views: Views) -> DepthResult:
-        """The depth of the first of the `views`."""
+    def __call__(self, views: Views, *, key: PRNGKeyArray | None = None) -> DepthResult:
+        """The depth of the first of the `views`. A method that draws random numbers takes a `key`, or has its own."""
+        if key is not None and "key" not in self.method.parameters:
+            raise ValueError(f"{self.method.name} draws no random numbers; leave out the key.")
         views = check_views(views)
-        return self._run(views.images.shape[1:], views)
+        return self._run(views.images.shape[1:], views, key)
 
     def _estimate(self, *inputs: Any) -> DepthResult:
-        (views,) = inputs
+        views, key = inputs
         views = views._replace(images=jnp.stack(to_common_form(*views.images)))
-        return self._complete(self.method.function(views, **self.options), DepthResult, views.images.shape[1:3])
+        if isinstance(model := self.model, DepthNetwork):
+            output = self._network(model, views, key)
+        else:
+            output = self.method.function(views, **self.options, **({} if key is None else {"key": key}))
+        return self._complete(output, DepthResult, views.images.shape[1:3])
+
+    def _network(self, model: DepthNetwork, views: Views, key: PRNGKeyArray | None) -> DepthResult:
+        images = ops.brighten(views.images) if self.options["brighten"] else views.images
+        views = views._replace(images=jnp.broadcast_to(images, (*images.shape[:3], 3)))
+        # One image after the other, since an encoder's first layers are large.
+        features = jax.lax.map(lambda image: model.apply(self.variables, image, method="encode"), views.images)
+        prediction: Any = model.apply(self.variables, features, views, key, method="match")
+        self._check_shape(prediction.estimates[-1], images.shape[1:3])
+        depth = prediction.estimates[-1].clip(*views.depth_range)  # A learned residual can leave the range.
+        seen = geometry.seen_by_any(depth, views.cameras)
+        confidence = jnp.where(seen, jnp.clip(prediction.extras.get("confidence", 1.0), 0, 1), 0)
+        return DepthResult(depth, confidence, seen & (confidence >= model.min_confidence))

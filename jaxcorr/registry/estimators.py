@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from jaxcorr import io
 from jaxcorr.io.files import PathLike
-from jaxcorr.models import FlowNetwork
+from jaxcorr.models import BaseNetwork
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry.memory import run_if_it_fits
 from jaxcorr.registry.table import Method, Task, find_method
@@ -55,7 +55,7 @@ class Estimator:
         return cls(static[0], children[0] | dict(static[1]), children[1])
 
     @property
-    def model(self) -> FlowNetwork | None:
+    def model(self) -> BaseNetwork | None:
         """The Flax module of a network; None for a classical method."""
         return self.method.model(self.options) if self.method.is_network else None
 

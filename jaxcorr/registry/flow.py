@@ -61,7 +61,8 @@ class FlowEstimator(Estimator, task="flow"):
     def _estimate(self, *inputs: Any) -> FlowResult:
         *images, initial_flow = inputs
         images = jnp.stack(to_common_form(*images))
-        described, solve = self._network(model, images) if (model := self.model) else self._classical(images)
+        model = self.model
+        described, solve = self._network(model, images) if isinstance(model, FlowNetwork) else self._classical(images)
 
         def solve_pair(pair: Any, start: Array | None) -> Float[Array, "H W 2"]:
             flow = solve(jax.tree.map(lambda leaf: leaf[0], pair), jax.tree.map(lambda leaf: leaf[1], pair), start)

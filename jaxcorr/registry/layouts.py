@@ -50,7 +50,7 @@ class Layout:
             they give the path of its PyTorch module. None for our own files, which need no translation.
         ignored: A regular expression for keys that the project stores but does not use.
         settings: The options that make our network behave as the project's does.
-        bgr: The key of the kernel that reads the image, if it expects blue first.
+        bgr: A regular expression for the keys of the kernels that read the image, if they expect blue first.
     """
 
     source: str
@@ -70,8 +70,12 @@ class Layout:
         return f"{path}.{_LEAVES.get(leaf, leaf)}"
 
     def _axes(self, rank: int) -> list[int]:
-        """Ours in terms of theirs: PyTorch's kernels are `(outputs, inputs, *taps)`, and Flax's the other way round."""
-        return [*range(2, rank), 1, 0] if rank > 1 and self.renames is not None else list(range(rank))
+        """Ours in terms of theirs: PyTorch's kernels are `(outputs, inputs, *taps)`, and Flax's the other way round.
+
+        PyTorch's volumes have their depths before the rows and columns, and ours after.
+        """
+        taps = [3, 4, 2] if rank == 5 else range(2, rank)
+        return [*taps, 1, 0] if rank > 1 and self.renames is not None else list(range(rank))
 
     def shapes(self, ours: Shapes) -> dict[str, tuple[int, ...]]:
         """The keys and shapes that a file must have."""
@@ -97,7 +101,8 @@ class Layout:
         converted = {}
         for key, shape in ours.items():
             array = arrays[self.key(key)]
-            converted[key] = (array[:, ::-1] if self.key(key) == self.bgr else array).transpose(self._axes(len(shape)))
+            array = array[:, ::-1] if re.fullmatch(self.bgr or "", self.key(key)) else array
+            converted[key] = array.transpose(self._axes(len(shape)))
         return converted
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 import flax.linen as nn
 import numpy as np
 
-from jaxcorr.models import FlowNetwork
+from jaxcorr.models import BaseNetwork
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry.layouts import Layout, Published
 
@@ -44,7 +44,7 @@ class Method:
     @property
     def is_network(self) -> bool:
         """Whether it needs weights."""
-        return isinstance(self.function, FlowNetwork)
+        return isinstance(self.function, BaseNetwork)
 
     @functools.cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -54,7 +54,7 @@ class Method:
     @functools.cached_property
     def _own_options(self) -> dict[str, inspect.Parameter]:
         """A function's arguments that have defaults, or a module's plain fields."""
-        if not isinstance(module := self.function, FlowNetwork):
+        if not isinstance(module := self.function, BaseNetwork):
             return {k: p for k, p in self.parameters.items() if p.default is not p.empty and k not in EXTRA_INPUTS}
         return {
             field.name: inspect.Parameter(
@@ -67,7 +67,7 @@ class Method:
     @functools.cached_property
     def _designs(self) -> dict[str, Any]:
         """A module's fields that are dataclasses of sizes. They are options too, but only of those who give them."""
-        fields = dataclasses.fields(self.function) if isinstance(self.function, FlowNetwork) else ()
+        fields = dataclasses.fields(self.function) if isinstance(self.function, BaseNetwork) else ()
         values = {field.name: getattr(self.function, field.name) for field in fields}
         return {k: v for k, v in values.items() if dataclasses.is_dataclass(v) and not isinstance(v, nn.Module)}
 
@@ -77,15 +77,15 @@ class Method:
         own = {name: parameter.default for name, parameter in self._own_options.items()}
         return own | (_NETWORK_OPTIONS if self.is_network else {}) | _TASK_OPTIONS[self.task]
 
-    def model(self, options: Mapping[str, Any]) -> FlowNetwork:
+    def model(self, options: Mapping[str, Any]) -> BaseNetwork:
         """A network's module, with those of the options that are its own."""
-        assert isinstance(self.function, FlowNetwork)
+        assert isinstance(self.function, BaseNetwork)
         own = self._own_options | self._designs
         return self.function.clone(**{name: value for name, value in options.items() if name in own})
 
     def architecture(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the options that belong with a network's weights."""
-        assert isinstance(self.function, FlowNetwork)
+        assert isinstance(self.function, BaseNetwork)
         names = (self._own_options | self._designs).keys() - self.function.run_options
         return {name: value for name, value in sorted(options.items()) if name in names}
 
@@ -160,7 +160,7 @@ def register(
             `f(image1, image2) -> flow`, `f(left, right, *, min_disparity, max_disparity) -> disparity` or
             `f(views) -> depth`. To give a confidence and a mask, return a `StereoResult` or a `DepthResult`.
             Its arguments with defaults are the method's options; those whose default is a float are traced.
-            A flow network is an instance of a `models.FlowNetwork` instead.
+            A network is an instance of a `models.FlowNetwork` or a `models.DepthNetwork` instead.
         differentiable: Whether gradients reach the images.
         description: One line for `jaxcorr methods`.
         minimum: The lowest allowed value of options that have one.

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
@@ -16,7 +15,7 @@ from jaxcorr import io
 from jaxcorr.io.buckets import as_path
 from jaxcorr.io.downloads import download
 from jaxcorr.io.files import PathLike
-from jaxcorr.models import FlowNetwork
+from jaxcorr.models import BaseNetwork
 from jaxcorr.registry.layouts import OWN_LAYOUT, Layout, Mismatch, Shapes
 from jaxcorr.registry.table import Method, find_method, methods, suggest
 
@@ -36,9 +35,8 @@ def flatten(variables: Variables) -> dict[str, Any]:
     return traverse_util.flatten_dict(dict(variables), sep="/")
 
 
-def _initialise(model: FlowNetwork, seed: int | jax.Array = 0) -> Variables:
-    image = jnp.zeros((model.framing.stride, model.framing.stride, 3))
-    return model.init(jax.random.key(seed, impl="rbg"), image, image)
+def _initialise(model: BaseNetwork, seed: int | jax.Array = 0) -> Variables:
+    return model.init(jax.random.key(seed, impl="rbg"), *model.example())
 
 
 @functools.cache

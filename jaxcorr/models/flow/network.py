@@ -1,7 +1,7 @@
 """What all flow networks have in common."""
 
 import functools
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,34 +10,21 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
+from jaxcorr.models.network import BaseNetwork
 from jaxcorr.results import Prediction
 
 
-class FlowNetwork(nn.Module):
-    """A network that describes each image on its own, and then matches the two descriptions.
-
-    A subclass writes `match`, and `encode` if it has features that the backward flow can reuse. Its fields of type
-    bool, int, float and str are the method's options.
-
-    Attributes:
-        dtype: The type of the features. Weights, flow and coordinates stay float32.
-        remat: Compute the inside of each block again for the gradient, instead of keeping it in memory.
-        run_options: The options that change how the network runs, but not what its weights mean.
-    """
-
-    dtype: Literal["float32", "bfloat16"] = "float32"
-    remat: bool = False
-
-    run_options: ClassVar[tuple[str, ...]] = ("dtype", "remat")
+class FlowNetwork(BaseNetwork):
+    """A network from two frames to their flow. The backward flow reuses what `encode` gives."""
 
     @property
     def framing(self) -> ops.Framing:
         """How an estimator brings images to a size that this network takes."""
         return ops.Framing()
 
-    def encode(self, image: Float[Array, "*B H W 3"]) -> Any:
-        """What `match` needs to know of one image, as a pytree."""
-        return image
+    @nn.nowrap
+    def example(self) -> tuple[Array, ...]:
+        return (jnp.zeros((self.framing.stride, self.framing.stride, 3)),) * 2
 
     def match(self, first: Any, second: Any, initial_flow: Array | None = None, keep_all: bool = False) -> Prediction:
         """The flow between two encoded images."""

@@ -1,4 +1,4 @@
-"""The published checkpoints of the built-in networks: where they are, and how their keys map to ours.
+"""The published checkpoints of the flow networks: where they are, and how their keys map to ours.
 
 Of a method's checkpoints, the first is the default. Of layouts that fit a file equally well, the first is taken.
 """

@@ -1,0 +1,33 @@
+"""What the networks of all tasks have in common."""
+
+from typing import Any, ClassVar, Literal
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+
+class BaseNetwork(nn.Module):
+    """A network that describes each image on its own, and then matches the descriptions.
+
+    A subclass writes `match`, and `encode` if it has features. Its fields of type bool, int, float and str are the
+    method's options.
+
+    Attributes:
+        dtype: The type of the features. Weights, estimates and coordinates stay float32.
+        remat: Compute the inside of each block again for the gradient, instead of keeping it in memory.
+        run_options: The options that change how the network runs, but not what its weights mean.
+    """
+
+    dtype: Literal["float32", "bfloat16"] = "float32"
+    remat: bool = False
+
+    run_options: ClassVar[tuple[str, ...]] = ("dtype", "remat")
+
+    def encode(self, image: Float[Array, "*B H W 3"]) -> Any:
+        """What `match` needs to know of one image, as a pytree."""
+        return image
+
+    @nn.nowrap
+    def example(self) -> tuple[Any, ...]:
+        """Small arguments of a call, for `init`."""
+        raise NotImplementedError

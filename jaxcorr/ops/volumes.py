@@ -1,0 +1,92 @@
+"""Convolutions of volumes, and transposed ones."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxcorr.ops.barrier import materialize
+from jaxcorr.ops.convolution import convolve
+
+
+def _by_slabs(volumes: Float[Array, "N H W D C"], kernel: Float[Array, "Y X Z C O"], stride: int) -> Array:
+    """Each row of a volume is an image. The kernel's rows become channels, on the side that has fewer."""
+    taps, height = len(kernel), volumes.shape[1]
+
+    def rows(array: Array) -> list[Array]:
+        padded = jnp.pad(array, [(0, 0), (taps // 2, taps // 2), (0, 0), (0, 0), (0, 0)])
+        return [padded[:, tap : tap + height : stride] for tap in range(taps)]
+
+    if stride > 1 or kernel.shape[3] < kernel.shape[4]:
+        return convolve(jnp.concatenate(rows(volumes), axis=-1), jnp.concatenate(list(kernel), axis=2), stride=stride)
+    shares = jnp.split(convolve(volumes, jnp.concatenate(list(kernel), axis=3)), taps, axis=-1)
+    return functools.reduce(jnp.add, (rows(share)[tap] for tap, share in enumerate(shares)))
+
+
+def _natively(volumes: Float[Array, "N H W D C"], kernel: Float[Array, "Y X Z C O"], stride: int) -> Array:
+    margins, axes = [(taps // 2, taps // 2) for taps in kernel.shape[:3]], ("NHWDC", "HWDIO", "NHWDC")
+    return lax.conv_general_dilated(volumes, kernel, (stride,) * 3, margins, dimension_numbers=axes)
+
+
+@functools.partial(jax.jit, static_argnames="stride")
+def convolve_volume(
+    volume: Float[Array, "*B H W D C"], kernel: Float[Array, "Y X Z K O"], *, stride: int = 1
+) -> Float[Array, "*B h w d O"]:
+    """`convolve` along three axes. On a CPU, where XLA's own is several times slower, it is a sum of 2D ones.
+
+    Examples:
+        >>> convolve_volume(jnp.ones((1, 1, 3, 1)), jnp.ones((3, 3, 3, 1, 1))).ravel().tolist()
+        [2.0, 3.0, 2.0]
+    """
+    if volume.ndim < 4 or kernel.shape[3:4] != volume.shape[-1:] or not all(taps % 2 for taps in kernel.shape[:3]):
+        raise ValueError(
+            "convolve_volume needs volume (..., H, W, D, C) and kernel (odd, odd, odd, C, O), got "
+            f"{volume.shape} and {kernel.shape}."
+        )
+    volumes, kernel = volume.reshape(-1, *volume.shape[-4:]), kernel.astype(volume.dtype)
+    if kernel.shape[:3] == (1, 1, 1):
+        return volume[..., ::stride, ::stride, ::stride, :] @ kernel[0, 0, 0]
+    on_cpu, elsewhere = (functools.partial(way, stride=stride) for way in (_by_slabs, _natively))
+    result = lax.platform_dependent(volumes, kernel, cpu=on_cpu, default=elsewhere)
+    return result.reshape(*volume.shape[:-4], *result.shape[1:])
+
+
+@jax.jit
+def convolve_up(array: Float[Array, "*S C"], kernel: Float[Array, "*T O K"]) -> Float[Array, "*s O"]:
+    """The transposed convolution that doubles every side of an image or a volume.
+
+    Element `i` adds tap `t` of the kernel to element `2 * i + t - 1` of the result. That is PyTorch's, with a stride
+    of 2 and a padding of 1. The kernel is `(3, 3, O, C)`, `(4, 4, O, C)` or `(3, 3, 3, O, C)`.
+
+    Examples:
+        >>> convolve_up(jnp.array([[[1.0], [10.0]]]), jnp.ones((3, 3, 1, 1)))[0, :, 0].tolist()
+        [1.0, 11.0, 10.0, 10.0]
+    """
+    *taps, outputs, channels = kernel.shape
+    if taps not in ([3, 3], [4, 4], [3, 3, 3]) or array.ndim <= len(taps) or array.shape[-1] != channels:
+        raise ValueError(
+            "convolve_up needs an array (..., C) and a kernel (3, 3, O, C), (4, 4, O, C) or (3, 3, 3, O, C), got "
+            f"{array.shape} and {kernel.shape}."
+        )
+    rank, reach = len(taps), taps[0] - 1
+    batch, sides = array.shape[: -1 - rank], array.shape[-1 - rank : -1]
+    # Each child of an element sees every other tap, so the children are the channels of one plain convolution.
+    padded = jnp.pad(kernel.astype(array.dtype), [(1, reach - 2)] * rank + [(0, 0)] * 2)
+    coarse, fine = range(0, 2 * rank, 2), range(1, 2 * rank, 2)
+    plain = jnp.flip(padded.reshape(*[reach, 2] * rank, outputs, channels), coarse)
+    plain = plain.transpose(*coarse, -1, *fine, -2).reshape(*[reach] * rank, channels, -1)
+    flat = array.reshape(-1, *sides, channels)
+    if reach == 3:
+        children = convolve(flat, plain)
+    else:
+        flat = materialize(jnp.pad(flat, [(0, 0), *[(0, 1)] * rank, (0, 0)]))
+        corners = itertools.product(*[(slice(None, -1), slice(1, None))] * rank)
+        children = jnp.concatenate([flat[:, *corner] for corner in corners], axis=-1) @ plain.reshape(
+            -1, 2**rank * outputs
+        )
+    order = [axis for side in range(1, 1 + rank) for axis in (side, side + rank)]
+    children = children.reshape(-1, *sides, *[2] * rank, outputs).transpose(0, *order, -1)
+    return children.reshape(*batch, *(2 * side for side in sides), outputs)
