@@ -13,6 +13,8 @@ from experiments.benchmarks import accuracy, speed, training, video
 from experiments.benchmarks.contenders import available
 from jaxcorr.registry import TASKS, find_method
 
+_CHECKPOINTS = {"mvsnet": "mvsnet.ckpt", "r-mvsnet": "rmvsnet.pth", "patchmatchnet": "patchmatchnet.ckpt"}
+
 
 def _print_table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
     print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
@@ -22,7 +24,7 @@ def _print_table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
 
 def _usable_weights(methods: list[str], samples: Path | None) -> dict[str, Path | None]:
     """The methods that need no weights, and the networks whose weights lie beside the samples."""
-    files = {name: samples and samples.parent / f"weights/{name}.pth" for name in methods}
+    files = {name: samples and samples.parent / "weights" / _CHECKPOINTS.get(name, f"{name}.pth") for name in methods}
     networks = {name: file for name, file in files.items() if file and file.exists()}
     return {name: None for name in methods if not find_method(name).is_network} | networks
 

@@ -42,7 +42,7 @@ def library_of(name: str) -> str:
     """Where a contender is defined."""
     if name in jaxcorr.methods():
         return "jaxcorr"
-    return "torch_peers" if name.startswith(("torchvision", "ptlflow")) else "peers"
+    return "torch_peers" if name.startswith(("torchvision", "ptlflow", "PyTorch")) else "peers"
 
 
 def available(names: Iterable[str], pythons: Pythons) -> list[str]:

@@ -22,6 +22,7 @@ _PEERS = {
     "raft": ("torchvision raft_large",),
     "raft-small": ("torchvision raft_small",),
     "pwcnet": ("ptlflow pwcnet",),
+    "mvsnet": ("PyTorch MVSNet",),
 }
 _DEFAULT_PEERS = {"flow": ("OpenCV DeepFlow",), "stereo": ("OpenCV SGBM",), "mvs": ()}
 
@@ -40,7 +41,15 @@ def rows(method: str, pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...
             (name, options | ({"weights": "random"} if name == method and row.is_network else {})) for name in names
         ]
 
-    if row.is_network:
+    if row.is_network and row.task == "mvs":
+        images, cameras, depth_range = synthetic.calibrated_views(512, 640)[0]
+        views = ((images, tuple(cameras), depth_range),)  # The peers know no type of ours.
+        own = entries([method], **({"refine": False} if method == "mvsnet" else {}))
+        yield from compare("640x512, 5 views", views, [*own, *entries(peers)], min(repeats, 5))
+        if method == "r-mvsnet":
+            both = [*entries([method], planes=512), *entries([method], planes=64)]
+            yield from compare("640x512, 512 planes against 64", views, both, 1)
+    elif row.is_network:
         yield from compare("1024x440", synthetic.flow_pair(440, 1024)[:2], entries([method, *peers]), min(repeats, 7))
         if "correlation" in row.defaults:
             both = [*entries([method], correlation="low-memory"), *entries([method], correlation="dense")]

@@ -29,8 +29,10 @@ def _trainer(model: Any, iterations: int) -> Callable[[np.ndarray, np.ndarray], 
     return learn
 
 
-def load(name: str, training: bool = False, iterations: int = 12) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """A network such as `torchvision raft_large` or `ptlflow pwcnet`, from uint8 RGB to flow."""
+def load(name: str, training: bool = False, iterations: int = 12) -> Callable[..., np.ndarray]:
+    """A network such as `torchvision raft_large` or `ptlflow pwcnet`, from uint8 RGB to flow; or `PyTorch MVSNet`."""
+    if name == "PyTorch MVSNet":
+        return importlib.import_module("torch_mvsnet").load(DEVICE)
     library, model_name = name.split()
     if library == "torchvision":
         model = getattr(importlib.import_module("torchvision.models.optical_flow"), model_name)()

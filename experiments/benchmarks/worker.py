@@ -47,7 +47,7 @@ def _trainer(estimator: Any) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
 def _start_jaxcorr(name: str) -> tuple[Callable[..., Any], Callable[[], int], str]:
     import jax
 
-    from jaxcorr import load
+    from jaxcorr import geometry, load
 
     jax.config.update("jax_enable_compilation_cache", False)
     device = jax.local_devices()[0]
@@ -57,7 +57,14 @@ def _start_jaxcorr(name: str) -> tuple[Callable[..., Any], Callable[[], int], st
         if training:
             return _trainer(load(name, weights="random", **options))
         estimator = load(name, **options)
-        return lambda *inputs: np.asarray(jax.block_until_ready(estimator(*inputs))[0])
+
+        def solve(*inputs: Any) -> np.ndarray:
+            if estimator.method.task == "mvs":
+                images, cameras, depth_range = inputs[0]
+                inputs = (geometry.Views(images, geometry.Camera(*cameras), depth_range),)
+            return np.asarray(jax.block_until_ready(estimator(*inputs))[0])
+
+        return solve
 
     return solver, lambda: (device.memory_stats() or {}).get("peak_bytes_in_use") or host_peak(), device.device_kind
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from jaxcorr.geometry.cameras import Camera, crop_camera
 from jaxcorr.geometry.sweep import warp_by_depth
 from jaxcorr.ops import batched, group_correlation
+from jaxcorr.ops.barrier import materialize
 
 Metric: TypeAlias = Literal["variance", "mean", "correlation"]
 
@@ -61,7 +62,7 @@ def compare_views(
             merged = group_correlation(own, own + total / (count - 1), groups)
         else:
             merged = own + total / count if metric == "mean" else squares / count - (total / count) ** 2
-        return merged.astype(features.dtype)
+        return materialize(merged.astype(features.dtype))
 
     most = max(_BAND // (width * depths.shape[-1] * channels), 1)
     band = max(rows for rows in range(1, most + 1) if height % rows == 0)

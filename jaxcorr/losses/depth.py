@@ -15,12 +15,12 @@ def _on_grid(
     grid: tuple[int, ...], truth: Float[Array, "*B H W"], valid: Bool[Array, "*B H W"] | None, depths: Array
 ) -> tuple[Float[Array, "*B h w"], Bool[Array, "*B h w"]]:
     """The truth on a grid, with zeros where it is unknown or outside the span of the `depths`; and the mask."""
-    strides = (s for s in (1, 2, 4, 8, 16, 32, 64) if tuple(-(-side // s) for side in truth.shape[-2:]) == grid[-2:])
-    stride = next(strides, None) if grid[:-2] == truth.shape[:-2] == depths.shape[:-1] else None
-    if stride is None or (valid is not None and valid.shape != truth.shape):
+    stride = truth.shape[-1] // grid[-1]
+    fits = truth.shape == (*grid[:-2], stride * grid[-2], stride * grid[-1]) and depths.shape[:-1] == grid[:-2]
+    if not fits or (valid is not None and valid.shape != truth.shape):
         raise ValueError(
-            f"Need truth and a mask (..., H, W), a range or planes (..., N), and estimates on every 2**n-th pixel; got "
-            f"{truth.shape}, {valid if valid is None else valid.shape}, {depths.shape} and {grid}."
+            "Need truth and a mask (..., H, W), a range or planes (..., N), and estimates whose sides divide the "
+            f"truth's; got {truth.shape}, {valid if valid is None else valid.shape}, {depths.shape} and {grid}."
         )
     known = (truth >= depths.min(axis=-1)[..., None, None]) & (truth <= depths.max(axis=-1)[..., None, None])
     known = known if valid is None else known & valid.astype(bool)

@@ -135,7 +135,8 @@ def group_correlation(
         >>> group_correlation(jnp.arange(4.0), jnp.full(4, 2.0), 2).tolist()
         [1.0, 5.0]
     """
-    products = first * second
+    products = materialize(first * second)
     if groups < 1 or products.shape[-1] % groups:
         raise ValueError(f"{products.shape[-1]} channels do not make {groups} equal groups.")
-    return products.reshape(*products.shape[:-1], groups, -1).mean(axis=-1)
+    size = products.shape[-1] // groups  # Over so few, a sum of slices is faster than a reduction.
+    return sum((products[..., i::size] for i in range(1, size)), products[..., ::size]) / size

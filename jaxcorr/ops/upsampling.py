@@ -38,14 +38,12 @@ def convex_upsample(field: Float[Array, "H W C"], logits: Float[Array, "H W K"])
 
 
 @batched
-def enlarge(field: Float[Array, "h w"], size: tuple[int, int], stride: int) -> Float[Array, "H W"]:
+def enlarge(field: Float[Array, "h w"], stride: int) -> Float[Array, "H W"]:
     """Interpolates values that lie on every `stride`-th pixel from the first, as after strided convolutions.
 
     Examples:
-        >>> enlarge(jnp.array([[0.0, 4.0]]), (1, 4), 2).tolist()
-        [[0.0, 2.0, 4.0, 4.0]]
+        >>> enlarge(jnp.array([[0.0, 4.0]]), 2)[0].tolist()
+        [0.0, 2.0, 4.0, 4.0]
     """
-    if field.shape != tuple(-(-side // stride) for side in size):
-        raise ValueError(f"A field of shape {field.shape} is not every {stride}th pixel of {size}.")
     spanned = (stride * field.shape[0] + 1, stride * field.shape[1] + 1)
-    return resize(jnp.pad(field, (0, 1), mode="edge")[..., None], spanned, align_corners=True)[: size[0], : size[1], 0]
+    return resize(jnp.pad(field, (0, 1), mode="edge")[..., None], spanned, align_corners=True)[:-1, :-1, 0]

@@ -37,12 +37,17 @@ class DepthEstimator(Estimator, task="mvs"):
 
     def _network(self, model: DepthNetwork, views: Views, key: PRNGKeyArray | None) -> DepthResult:
         images = ops.brighten(views.images) if self.options["brighten"] else views.images
-        views = views._replace(images=jnp.broadcast_to(images, (*images.shape[:3], 3)))
+        size = images.shape[1:3]
+        images = ops.Framing(model.stride, "stretch").fit(jnp.broadcast_to(images, (*images.shape[:3], 3)))
+        fitted = Views(images, geometry.resize_camera(views.cameras, size, images.shape[1:3]), views.depth_range)
         # One image after the other, since an encoder's first layers are large.
-        features = jax.lax.map(lambda image: model.apply(self.variables, image, method="encode"), views.images)
-        prediction: Any = model.apply(self.variables, features, views, key, method="match")
-        self._check_shape(prediction.estimates[-1], images.shape[1:3])
-        depth = prediction.estimates[-1].clip(*views.depth_range)  # A learned residual can leave the range.
+        features = jax.lax.map(lambda image: model.apply(self.variables, image, method="encode"), images)
+        prediction: Any = model.apply(self.variables, features, fitted, key, method="match")
+        depth = prediction.estimates[-1]
+        self._check_shape(depth, images.shape[1:3])
+        maps = jnp.stack([depth, prediction.extras.get("confidence", jnp.ones_like(depth))], axis=-1)
+        depth, confidence = jnp.unstack(ops.resize(maps, size, antialias=False), axis=-1)
+        depth = depth.clip(*views.depth_range)  # A learned residual can leave the range.
         seen = geometry.seen_by_any(depth, views.cameras)
-        confidence = jnp.where(seen, jnp.clip(prediction.extras.get("confidence", 1.0), 0, 1), 0)
+        confidence = jnp.where(seen, confidence.clip(0, 1), 0)
         return DepthResult(depth, confidence, seen & (confidence >= model.min_confidence))

@@ -48,6 +48,7 @@ class MVSNet(DepthNetwork):
     confidence: Literal["probability", "entropy"] = "probability"
     min_confidence: float = 0.3
 
+    stride: ClassVar[int] = 32
     run_options: ClassVar[tuple[str, ...]] = (*DepthNetwork.run_options, "confidence")
 
     @nn.compact
@@ -75,7 +76,8 @@ class MVSNet(DepthNetwork):
             guide = image[..., ::_STRIDE, ::_STRIDE, :].astype(self.dtype)
             depth += (far - near) * Refiner(name="refiner")(guide, (depth - near) / (far - near))
         sure = ops.probability_confidence(cost) if self.confidence == "probability" else ops.entropy_confidence(cost)
-        depth, sure = (ops.enlarge(field, image.shape[-3:-1], _STRIDE) for field in (depth, sure))
+        # On a plane, it is the inverse of the depth that is linear in the image.
+        depth, sure = 1 / ops.enlarge(1 / jnp.maximum(depth, near / 2), _STRIDE), ops.enlarge(sure, _STRIDE)
         if keep_all:
             return Prediction((first, depth), {"confidence": sure, "logits": -cost, "planes": planes[..., 0, 0, :]})
         return Prediction((depth,), {"confidence": sure})

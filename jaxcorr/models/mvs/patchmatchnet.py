@@ -4,7 +4,8 @@ References:
     Wang, Galliani, Vogel, Speciale and Pollefeys, "PatchmatchNet: Learned Multi-View Patchmatch Stereo", CVPR 2021.
 """
 
-from typing import NamedTuple
+import functools
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -77,8 +78,13 @@ def _gather(image: Float[Array, "*B H W C"], points: Float[Array, "*B H W N 2"])
     return values.reshape(*points.shape[:-1], -1)
 
 
-def _double(field: Float[Array, "*B H W"], size: tuple[int, ...]) -> Float[Array, "*B h w"]:
-    return field.repeat(2, axis=-2).repeat(2, axis=-1)[..., : size[0], : size[1]]
+def _total(array: Array, axis: int) -> Array:
+    """A sum along a short axis, which on a CPU is faster written out."""
+    return functools.reduce(jnp.add, jnp.unstack(array, axis=axis))
+
+
+def _double(field: Float[Array, "*B H W"]) -> Float[Array, "*B h w"]:
+    return field.repeat(2, axis=-2).repeat(2, axis=-1)
 
 
 class Stage(nn.Module):
@@ -121,13 +127,13 @@ class Stage(nn.Module):
             if weights is None:  # A source counts as much as its best match does.
                 weights = nn.sigmoid(Judge(name="visibility")(similarity).max(axis=-1))
             shares = weights / (weights.sum(axis=-3, keepdims=True) + 1e-5)
-            score = judge((shares[..., None, None] * similarity).sum(axis=-5).astype(own.dtype))
+            score = judge(_total(shares[..., None, None] * similarity, axis=-5).astype(own.dtype))
             weights = lax.stop_gradient(weights)
 
             # Scores are averaged over the neighbours that look alike, and whose depth of the same rank is close.
             gaps = jnp.abs(_gather(nearness(depths), lax.stop_gradient(window)) - nearness(depths)[..., None, :])
             trust = alike[..., None] * nn.sigmoid(4 - 2 * jnp.minimum(gaps / plan.interval, 4))
-            cost = -(trust * _gather(score, window)).sum(axis=-2) / trust.sum(axis=-2)
+            cost = -_total(trust * _gather(score, window), axis=-2) / _total(trust, axis=-2)
             if donors is not None:
                 found.append(ops.soft_argmin(cost, depths))
             else:  # With nothing passed on, the depths are evenly spaced in their inverse.
@@ -146,7 +152,7 @@ class Refiner(nn.Module):
         (shape,) = layers.PlainEncoder(((8, 8),), name="depth")(depth[..., None].astype(image.dtype))
         both = [layers.UpUnit(8, size, name="up")(shape), layers.Unit(8, name="image")(image)]
         joint = layers.Unit(8, name="joint")(jnp.concatenate(both, axis=-1))
-        return _double(depth, size) + layers.Conv(1, gain=0.1, bias=False, name="residual")(joint)[..., 0]
+        return _double(depth) + layers.Conv(1, gain=0.1, bias=False, name="residual")(joint)[..., 0]
 
 
 class PatchmatchNet(DepthNetwork):
@@ -157,6 +163,8 @@ class PatchmatchNet(DepthNetwork):
 
     min_confidence: float = 0.6
 
+    stride: ClassVar[int] = 8
+
     @nn.compact
     def encode(self, image: Float[Array, "*B H W 3"]) -> dict[int, Float[Array, "*B _h _w _C"]]:
         """A feature pyramid, by stage."""
@@ -165,9 +173,7 @@ class PatchmatchNet(DepthNetwork):
         x, pyramid = ends[3], {}
         for stage in _PLANS:
             if pyramid:
-                height, width = ends[stage].shape[-3:-1]
-                x = ops.resize(x, (height + height % 2, width + width % 2))[..., :height, :width, :]
-                x += layers.Conv(64, 1, name=f"lateral{stage}")(ends[stage])
+                x = ops.resize(x, ends[stage].shape[-3:-1]) + layers.Conv(64, 1, name=f"lateral{stage}")(ends[stage])
             pyramid[stage] = layers.Conv(8 << stage, 1, bias=False, name=f"projection{stage}")(x)
         return pyramid
 
@@ -191,10 +197,10 @@ class PatchmatchNet(DepthNetwork):
         estimates, weights = [], None
         for number, plan in _PLANS.items():
             if weights is not None:
-                depth, weights = (_double(field, features[number].shape[-3:-1]) for field in (depth, weights))
+                depth, weights = _double(depth), _double(weights)
             stage = layers.rematerialised(Stage, self.remat)(plan, name=f"stage{number}")
             found, cost, weights = stage(features[number], views, depth, weights)
             estimates, depth = [*estimates, *found], lax.stop_gradient(found[-1])
         depth = near + (far - near) * Refiner(name="refiner")(image.astype(self.dtype), (depth - near) / (far - near))
-        sure = _double(ops.probability_confidence(cost), image.shape[-3:-1])
+        sure = _double(ops.probability_confidence(cost))
         return Prediction((*estimates, depth) if keep_all else (depth,), {"confidence": sure})

@@ -38,8 +38,8 @@ class FeatureUNet(nn.Module):
             skips.append(pair(x, level, "skip"))
         x = skips.pop()
         for level, skip in reversed(list(enumerate(skips))):
-            # As the published weights expect, an even side gets a last line of zeros.
-            height, width = (side - 1 | 1 for side in skip.shape[-3:-1])
+            # As the published weights expect, the last row and column are zeros.
+            height, width = (side - 1 for side in skip.shape[-3:-1])
             x = layers.UpUnit(8 << level, (height, width), "group", name=f"up{level}")(x)
             x = jnp.zeros_like(skip).at[..., :height, :width, :].set(x)
             x = pair(jnp.concatenate([x, skip], axis=-1), level, "merge")
@@ -90,6 +90,7 @@ class RMVSNet(DepthNetwork):
     half_pixel: bool = False
     min_confidence: float = 0.1
 
+    stride: ClassVar[int] = 16
     run_options: ClassVar[tuple[str, ...]] = (*DepthNetwork.run_options, "refinements")
 
     @nn.compact
@@ -116,10 +117,8 @@ class RMVSNet(DepthNetwork):
         sweep = scan(step, in_axes=(0, nn.broadcast, nn.broadcast))(name="regulariser")
         last, logits = sweep(Sweep(hidden, lowest, lowest, lowest), jnp.moveaxis(planes, -1, 0), features, cameras)
 
-        size = views.images.shape[-3:-1]
-        depth, sure = (
-            ops.enlarge(f, size, _STRIDE) for f in (last.best_depth, jnp.exp(last.best_logit - last.log_total))
-        )
+        depth = 1 / ops.enlarge(1 / last.best_depth, _STRIDE)
+        sure = ops.enlarge(jnp.exp(last.best_logit - last.log_total), _STRIDE)
         if self.refinements:
             options = {"planes": self.planes, "inverse": self.inverse, "iterations": self.refinements}
             depth = classical.refine_depth(*lax.stop_gradient((views, depth)), **options)
