@@ -6,12 +6,17 @@ from typing import Annotated
 import typer
 
 from jaxcorr.cli import options
-from jaxcorr.cli.console import say, tell, track
+from jaxcorr.cli.console import say, tell, track, working
 from jaxcorr.cli.paths import check_outputs
 
 
 def mvs(
-    folder: Annotated[Path, typer.Argument(metavar="SCENE", help="Photos with a COLMAP model, or MVSNet's layout.")],
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SCENE", help="Photos: alone, with a COLMAP model or a _par.txt, or in MVSNet's layout."
+        ),
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the depth maps and the cloud.")],
     views: options.ViewIds = None,
     sources: options.Sources = None,
@@ -26,16 +31,22 @@ def mvs(
     weights: options.Weights = None,
     settings: options.Settings = None,
 ) -> None:
-    """Find a depth map for each calibrated photo of a scene, and fuse them into a point cloud."""
+    """Find a depth map for each photo of a scene, and fuse them into a point cloud."""
     from jaxcorr import io, reconstruct
 
     estimator = options.load_estimator("mvs", method, weights, settings)
-    scene = io.read_scene(folder, **options.given(max_size=max_size, depth_line=depth_line, camera_scale=camera_scale))
+    if output.resolve() == folder.resolve():
+        raise ValueError(f"{output} is the scene itself, whose depths/ is for the true depth; choose another folder.")
+    reading = options.given(max_size=max_size, depth_line=depth_line, camera_scale=camera_scale)
+    if io.has_cameras(folder):
+        scene = io.read_scene(folder, **reading)
+    else:
+        with working("Finding the cameras by structure from motion"):
+            reconstruct.find_cameras(folder, output / "colmap")
+        scene = io.read_scene(output / "colmap", photos=folder, **reading)
     chosen = list(dict.fromkeys(views or (view for view, photo in scene.photos.items() if photo.sources)))
     if not chosen:
         raise ValueError(f"No view of {folder} has a source view with an image and a camera; check its pair.txt.")
-    if output.resolve() == folder.resolve():
-        raise ValueError(f"{output} is the scene itself, whose depths/ is for the true depth; choose another folder.")
 
     maps, ply, picture = reconstruct.DepthMaps(scene, output), output / "cloud.ply", output / "cloud.png"
     outputs = [ply, picture, *(path for view in chosen for path in maps.files(view))]

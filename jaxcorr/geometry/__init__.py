@@ -13,6 +13,7 @@ from jaxcorr.geometry.cameras import (
 from jaxcorr.geometry.depth import depth_to_disparity, depth_to_points, disparity_to_depth, motion_field
 from jaxcorr.geometry.fusion import Votes, compare_depths, surface_normals
 from jaxcorr.geometry.matching import Metric, compare_views, correlate_views
+from jaxcorr.geometry.probing import probe_depth
 from jaxcorr.geometry.sweep import (
     Views,
     depth_planes,
@@ -42,6 +43,7 @@ __all__ = [
     "motion_field",
     "plane_homography",
     "plane_sweep_volume",
+    "probe_depth",
     "project",
     "relative_pose",
     "resize_camera",

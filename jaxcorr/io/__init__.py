@@ -8,7 +8,7 @@ from jaxcorr.io.images import read_image, write_image
 from jaxcorr.io.movies import write_video
 from jaxcorr.io.mvsnet import read_cam, read_pairs
 from jaxcorr.io.ply import write_ply
-from jaxcorr.io.scene_folders import read_scene
+from jaxcorr.io.scene_folders import has_cameras, read_scene
 from jaxcorr.io.scenes import Photo, Scene
 from jaxcorr.io.weights import WeightFile, read_weights, write_weights
 
@@ -18,6 +18,7 @@ __all__ = [
     "Scene",
     "StereoCalibration",
     "WeightFile",
+    "has_cameras",
     "read_calibration",
     "read_cam",
     "read_depth",

@@ -44,6 +44,11 @@ def check_intrinsics(matrix: Float[np.ndarray, "3 3"], path: PathLike) -> Float[
     return matrix
 
 
+def is_rotation(matrix: Float[np.ndarray, "3 3"]) -> bool:
+    """Whether its rows are orthonormal, to the few digits that a text file may have."""
+    return np.allclose(matrix @ matrix.T, np.eye(3), atol=0.02)
+
+
 def read_calibration(path: PathLike) -> StereoCalibration:
     """Reads lines of `key=value`. It needs `cam0`, `baseline`, and `doffs` or `cam1`; unknown keys are ignored."""
     entries: dict[str, list[list[str]]] = {}

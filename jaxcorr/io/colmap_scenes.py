@@ -1,6 +1,5 @@
 """Scenes of photos with a COLMAP model."""
 
-import errno
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,9 @@ from jaxcorr.geometry import Camera
 from jaxcorr.io.colmap import find_model, read_model
 from jaxcorr.io.files import list_files
 from jaxcorr.io.images import IMAGE_SUFFIXES
-from jaxcorr.io.scenes import Photo, Scene
-from jaxcorr.io.sparse import plan_views
+from jaxcorr.io.probing import plan_by_matching
+from jaxcorr.io.scenes import Photo, Scene, find_photos
+from jaxcorr.io.sparse import NO_PLAN, plan_views
 
 
 def find_colmap(folder: Path) -> list[Path] | None:
@@ -17,38 +17,32 @@ def find_colmap(folder: Path) -> list[Path] | None:
     return next(filter(None, map(find_model, (folder, folder / "sparse", folder / "sparse/0"))), None)
 
 
-def _photo_folder(folder: Path, names: list[str]) -> Path:
-    """The one that holds most of the photos. A folder that is the model's own has them above it."""
-    above = folder.resolve().parents[:2] if find_model(folder) else ()
-    places = [folder / "images", folder, *(parent / "images" for parent in above)]
-    return max(places, key=lambda place: sum((place / name).is_file() for name in names))
-
-
-def read_colmap_scene(folder: Path, files: list[Path]) -> Scene:
+def read_colmap_scene(folder: Path, files: list[Path], photo_folder: Path | None = None) -> Scene:
     """A view's id is its place among the names of the registered photos."""
     model = read_model(files)
-    if len(model.shots) < 2 or not len(model.points):
-        counts = f"{len(model.shots)} photos and {len(model.points)} points"
-        raise ValueError(f"{files[1].parent} has {counts}; depth needs 2 photos, and points that both see.")
-    names = [shot.name for shot in model.shots]
-    place = _photo_folder(folder, names)
-    if missing := [name for name in names if not (place / name).is_file()]:
-        cause = f"No such photo, but {files[1].name} lists it; {len(missing)} of its {len(names)} are missing"
-        raise FileNotFoundError(errno.ENOENT, cause, str(place / missing[0]))
+    if len(model.shots) < 2:
+        raise ValueError(f"{files[1]} has {len(model.shots)} photos; depth needs 2.")
+    home = photo_folder or folder
+    above = folder.resolve().parents[:2] if find_model(folder) and not photo_folder else ()  # Beside `sparse`.
+    places = [home / "images", home, *(parent / "images" for parent in above)]
+    images = find_photos(places, [shot.name for shot in model.shots], files[1])
     try:
         pinholes = {number: model.lenses[number].pinhole() for number in {shot.lens for shot in model.shots}}
     except ValueError as error:
         raise ValueError(f"{files[0]}: {error}") from None
 
-    photos = {}
-    for view, (shot, (sources, depth_range)) in enumerate(zip(model.shots, plan_views(model), strict=True)):
+    has_points = len(model.points) and any(len(shot.points) for shot in model.shots)
+    plans, photos = plan_views(model) if has_points else [NO_PLAN] * len(images), {}
+    for view, (shot, image, (sources, depth_range)) in enumerate(zip(model.shots, images, plans, strict=True)):
         fields: Any = pinholes[shot.lens], shot.rotation, shot.translation
-        photos[view] = Photo(place / shot.name, Camera(*fields), depth_range, sources, lens=model.lenses[shot.lens])
-    if not any(photo.sources for photo in photos.values()):
+        photos[view] = Photo(image, Camera(*fields), depth_range, sources, lens=model.lenses[shot.lens])
+    if has_points and not any(photo.sources for photo in photos.values()):
         raise ValueError(f"{files[1]}: no two cameras see a point from different places, so there is no baseline.")
     notes = [f"COLMAP model in {files[0].parent}, with {len(photos)} photos and {len(model.points)} points."]
     if distorted := sum(model.lenses[shot.lens].distorts for shot in model.shots):
         notes.append(f"{distorted} photos are undistorted, and their depth maps are of those images.")
-    if unused := sorted({path.name for path in list_files(place, IMAGE_SUFFIXES)} - set(names)):
-        notes.append(f"Left out, since the model does not have them: {len(unused)} photos, such as {unused[0]}.")
-    return Scene(folder, photos, tuple(notes))
+    beside = {path for place in {image.parent for image in images} for path in list_files(place, IMAGE_SUFFIXES)}
+    if unused := sorted(beside - set(images)):
+        notes.append(f"Left out, since the model does not have them: {len(unused)} photos, such as {unused[0].name}.")
+    scene = Scene(folder, photos, tuple(notes))
+    return scene if has_points else plan_by_matching(scene, files[1])

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from jaxcorr.geometry import Camera
-from jaxcorr.io.calibration import check_intrinsics
+from jaxcorr.io.calibration import check_intrinsics, is_rotation
 from jaxcorr.io.files import PathLike, parse_number, read_lines
 
 DepthLine: TypeAlias = Literal["auto", "min-max", "min-interval"]
@@ -53,8 +53,7 @@ def read_cam(path: PathLike, *, depth_line: DepthLine = "auto") -> CamFile:
         )
     extrinsic = np.reshape(pose, (4, 4))
     rotation = extrinsic[:3, :3]
-    rigid = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02) and np.allclose(extrinsic[3], [0, 0, 0, 1])
-    if not rigid:
+    if not is_rotation(rotation) or not np.allclose(extrinsic[3], [0, 0, 0, 1]):
         raise ValueError(f"{path}: the extrinsic matrix must be a rotation and a translation, above the row 0 0 0 1.")
     fields: list[Any] = [check_intrinsics(np.reshape(rest[:9], (3, 3)), path), rotation, extrinsic[:3, 3]]
     return CamFile(Camera(*fields), *_depth_range(rest[9:], depth_line, path))

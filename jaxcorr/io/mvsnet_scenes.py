@@ -3,13 +3,11 @@
 from collections.abc import Collection
 from pathlib import Path
 
-import numpy as np
-
 from jaxcorr.geometry import Camera
 from jaxcorr.io.fields import DEPTH_SUFFIXES, read_depth
 from jaxcorr.io.images import IMAGE_SUFFIXES, read_image
 from jaxcorr.io.mvsnet import DepthLine, read_cam, read_pairs
-from jaxcorr.io.scenes import Photo, Scene, resized_camera
+from jaxcorr.io.scenes import Photo, Scene, apparent_scale, resized_camera
 
 
 def has_cams(folder: Path) -> bool:
@@ -19,8 +17,6 @@ def has_cams(folder: Path) -> bool:
 
 def read_mvsnet_scene(folder: Path, depth_line: DepthLine, camera_scale: float | None) -> Scene:
     """Reads `images/`, `cams/*_cam.txt`, `pair.txt` and, if present, `depths/`."""
-    if camera_scale is not None and not 0 < camera_scale < np.inf:
-        raise ValueError(f"The camera scale must be above 0, got {camera_scale}.")
     entries = _entries(folder, folder / "cams")
     images = _numbered(entries, ("images", "blended_images"), IMAGE_SUFFIXES)
     cams = _numbered(entries, ("cams", "cams_1"), ("_cam.txt",))
@@ -53,7 +49,7 @@ def read_mvsnet_scene(folder: Path, depth_line: DepthLine, camera_scale: float |
         )
         for view, file in files.items()
     }
-    return Scene(folder, photos, tuple(notes))
+    return Scene(folder, photos, tuple(notes), check_cameras=camera_scale is None)
 
 
 def _entries(*folders: Path) -> dict[str, Path]:
@@ -72,16 +68,11 @@ def _numbered(entries: dict[str, Path], names: tuple[str, ...], endings: Collect
 
 
 def _camera_scale(camera: Camera, image: Path, truth: Path | None) -> float:
-    """Finds cameras that were made for another size of image, by a principal point far from the middle in x and y."""
-    height, width = read_image(image, upright=False).shape[:2]
-    x, y = (max(2 * float(camera.intrinsics[axis, 2]) + 1, 1) / size for axis, size in enumerate((width, height)))
-    if 0.7 < (x + y) / 2 < 1.4 or not 0.8 < x / y < 1.25:
+    """That of cameras which were made for the size of the depth maps, and not for the images."""
+    if truth is None:
         return 1.0
-    if truth is not None:
-        scale = width / read_depth(truth)[0].shape[1]
-        if 0.8 < x * scale < 1.25:
-            return scale
-    raise ValueError(
-        f"{image} is {width}x{height}, but its camera seems made for about {x * width:.0f}x{y * height:.0f}. Give "
-        f"the factor, such as --camera-scale {2 / (x + y):.2g} (camera_scale= in Python), or 1 if the camera is right."
-    )
+    size = read_image(image, upright=False).shape
+    if (apparent := apparent_scale(camera, size)) == 1:
+        return 1.0
+    scale = size[1] / read_depth(truth)[0].shape[1]
+    return scale if 0.8 < scale / apparent < 1.25 else 1.0

@@ -1,7 +1,9 @@
 """Scenes: folders of calibrated photos."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import errno
+import functools
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,12 +46,14 @@ class Scene:
         photos: By id, in rising order.
         notes: For the user: how files that could mean several things were read, and what was left out.
         max_size: Photos are reduced until no side is longer.
+        check_cameras: Refuse a photo with no `lens` if its principal point shows a camera for another size.
     """
 
     folder: Path
     photos: Mapping[int, Photo]
     notes: tuple[str, ...] = ()
     max_size: int | None = None
+    check_cameras: bool = False
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -75,12 +79,12 @@ class Scene:
     def check_views(self, views: Iterable[int], sources: int = 4) -> None:
         """Raises now what `views` would raise later for any of these, such as for a damaged image."""
         for member in sorted({member for view in views for member in self._group(view, sources)}):
-            _read_stored(self.photos[member])
+            _read_stored(self.photos[member], self.check_cameras)
 
     def read(self, view: int, size: tuple[int, ...] | None = None) -> tuple[Float[np.ndarray, "H W C"], Camera]:
         """A photo as float32 in 0..1, undistorted, and reduced to `max_size` or resized to `size`; and its camera."""
         photo = self.photo(view)
-        image = _unit_range(_read_stored(photo))
+        image = _unit_range(_read_stored(photo, self.check_cameras))
         image, old = photo.lens.undistort(image) if photo.lens else image, image.shape[:2]
         if (size := size or reduced_size(old, self.max_size)) == old:
             return image, photo.camera
@@ -99,7 +103,7 @@ class Scene:
         return Views(stack, Camera(*fields), depth_range)
 
 
-def _read_stored(photo: Photo) -> Real[np.ndarray, "H W *C"]:
+def _read_stored(photo: Photo, check_camera: bool) -> Real[np.ndarray, "H W *C"]:
     image = read_image(photo.image, upright=False)
     if photo.lens and image.shape[:2] != photo.lens.size:
         (height, width), (made_height, made_width) = image.shape[:2], photo.lens.size
@@ -107,7 +111,35 @@ def _read_stored(photo: Photo) -> Real[np.ndarray, "H W *C"]:
             f"{photo.image} is {width}x{height}, but its camera was made for {made_width}x{made_height}; use the "
             "photos that the model was made from, neither resized nor turned."
         )
+    if check_camera and not photo.lens and (scale := apparent_scale(photo.camera, image.shape)) != 1:
+        height, width = image.shape[:2]
+        raise ValueError(
+            f"{photo.image} is {width}x{height}, but its camera seems made for about {width / scale:.0f}x"
+            f"{height / scale:.0f}. Give the factor, such as --camera-scale {scale:.2g} (camera_scale= in Python), "
+            "or 1 if the camera is right."
+        )
     return image
+
+
+def apparent_scale(camera: Camera, size: tuple[int, ...]) -> float:
+    """How many times larger an image is than its camera says: 1, unless the principal point is far off in x and y."""
+    x, y = (max(2 * float(camera.intrinsics[axis, 2]) + 1, 1) / side for axis, side in enumerate(size[1::-1]))
+    return 1.0 if 0.7 < (x + y) / 2 < 1.4 or not 0.8 < x / y < 1.25 else 2 / (x + y)
+
+
+def find_photos(places: Sequence[Path], names: Sequence[str], listing: Path) -> list[Path]:
+    """The photos that the file `listing` names, in the place that holds most of them. Letter case may differ."""
+    by_case = functools.cache(lambda folder: {path.name.casefold(): path for path in folder.glob("*")})
+
+    def find(path: Path) -> Path:
+        return path if path.is_file() else by_case(path.parent).get(path.name.casefold(), path)
+
+    options = ([find(place / name) for name in names] for place in places)
+    photos = max(options, key=lambda paths: sum(map(Path.is_file, paths)))
+    if missing := [photo for photo in photos if not photo.is_file()]:
+        cause = f"No such photo, but {listing.name} lists it; {len(missing)} of its {len(names)} are missing"
+        raise FileNotFoundError(errno.ENOENT, cause, str(missing[0]))
+    return photos
 
 
 def _unit_range(image: Real[np.ndarray, "H W *C"]) -> Float[np.ndarray, "H W K"]:
@@ -123,3 +155,14 @@ def resized_camera(camera: Camera, old: tuple[float, ...], new: tuple[float, ...
     return camera._replace(
         intrinsics=np.asarray(geometry.resize_camera(camera, (old[0], old[1]), (new[0], new[1])).intrinsics, float)
     )
+
+
+def centre_of(camera: Camera) -> Float[np.ndarray, "3"]:
+    """`camera_centre` in float64."""
+    return -np.asarray(camera.rotation, float).T @ np.asarray(camera.translation, float)
+
+
+def seen_from(camera: Camera, origin: Float[np.ndarray, "3"], unit: float) -> Camera:
+    """With the world's origin and unit changed, in float64. Then float32 is enough for any scene."""
+    translation: Any = (np.asarray(camera.translation) + np.asarray(camera.rotation) @ origin) / unit
+    return camera._replace(translation=translation)

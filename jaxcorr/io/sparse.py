@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxcorr.io.colmap import Model
 
@@ -12,6 +12,11 @@ _LEAST_ANGLE = 0.3
 _MARGIN = 0.2  # Of the span in inverse depth, on each side. The points do not reach every surface.
 _MAX_SOURCES = 20
 
+Plan = tuple[tuple[int, ...], tuple[float, float]]
+"""A view's sources from the best down, and its depth range."""
+
+NO_PLAN: Plan = (), (1.0, 2.0)
+
 
 def _depth_range(depths: Float[np.ndarray, " N"]) -> tuple[float, float]:
     near, far = 1 / np.percentile(depths, (1, 99))
@@ -19,8 +24,14 @@ def _depth_range(depths: Float[np.ndarray, " N"]) -> tuple[float, float]:
     return float(1 / (near + margin)), float(1 / max(far - margin, far / 2))
 
 
-def plan_views(model: Model) -> Iterator[tuple[tuple[int, ...], tuple[float, float]]]:
-    """For each photo, its sources from the best down, and its range. One that sees no point has no source.
+def plan_view(
+    centres: Float[np.ndarray, "V 3"],
+    view: int,
+    points: Float[np.ndarray, "K 3"],
+    others: Int[np.ndarray, " K"],
+    depths: Float[np.ndarray, " N"],
+) -> Plan:
+    """From the `depths` of a view's points, and from those `points` once for each of the `others` that sees them.
 
     A source scores for every point that it shares, most where their rays meet at a moderate angle. Only angles and
     ratios count, so the scene's scale does not matter.
@@ -28,6 +39,16 @@ def plan_views(model: Model) -> Iterator[tuple[tuple[int, ...], tuple[float, flo
     References:
         Yao et al., "MVSNet: Depth Inference for Unstructured Multi-view Stereo", ECCV 2018, section 4.1.
     """
+    first, second = centres[view] - points, centres[others] - points
+    angles = np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second), axis=1), (first * second).sum(axis=1)))
+    spread = np.where(angles < _BEST_ANGLE, _NARROWER, _WIDER)
+    scores = np.bincount(others, (angles > _LEAST_ANGLE) * np.exp(-(((angles - _BEST_ANGLE) / spread) ** 2) / 2))
+    best = np.argsort(-scores, kind="stable")[: min(np.count_nonzero(scores), _MAX_SOURCES)]
+    return tuple(best.tolist()), _depth_range(depths)
+
+
+def plan_views(model: Model) -> Iterator[Plan]:
+    """`plan_view` for each photo. One that sees no point has no source."""
     centres = np.array([-shot.rotation.T @ shot.translation for shot in model.shots])
     places = [np.searchsorted(model.point_ids, shot.points) for shot in model.shots]
     padded = np.append(model.point_ids, -1)
@@ -40,13 +61,7 @@ def plan_views(model: Model) -> Iterator[tuple[tuple[int, ...], tuple[float, flo
     for view, (shot, own) in enumerate(zip(model.shots, seen, strict=True)):
         depths = model.points[own] @ shot.rotation[2] + shot.translation[2]
         if not (own := own[depths > 0]).size:
-            yield (), (1.0, 2.0)
+            yield NO_PLAN
             continue
         others = observers[np.repeat(ends[own] - np.cumsum(counts[own]), counts[own]) + np.arange(counts[own].sum())]
-        points = model.points[np.repeat(own, counts[own])]
-        first, second = centres[view] - points, centres[others] - points
-        angles = np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second), axis=1), (first * second).sum(axis=1)))
-        spread = np.where(angles < _BEST_ANGLE, _NARROWER, _WIDER)
-        scores = np.bincount(others, (angles > _LEAST_ANGLE) * np.exp(-(((angles - _BEST_ANGLE) / spread) ** 2) / 2))
-        best = np.argsort(-scores, kind="stable")[: min(np.count_nonzero(scores), _MAX_SOURCES)]
-        yield tuple(best.tolist()), _depth_range(depths[depths > 0])
+        yield plan_view(centres, view, model.points[np.repeat(own, counts[own])], others, depths[depths > 0])

@@ -10,6 +10,7 @@ from jaxtyping import Float, UInt8
 
 from jaxcorr import geometry, ops
 from jaxcorr.geometry import Camera
+from jaxcorr.io.scenes import centre_of, seen_from
 from jaxcorr.reconstruct.depth_maps import DepthMaps
 
 _NEIGHBOURS = 8
@@ -37,53 +38,65 @@ def _padded(array: np.ndarray, mode: Any = "constant") -> Any:
     return np.pad(array, [(0, -height % _CANVAS_STEP), (0, -width % _CANVAS_STEP), (0, 0)][: array.ndim], mode)
 
 
-def _seen_from(camera: Camera, centre: np.ndarray, unit: float) -> Camera:
-    """With the origin and the unit changed, in float64. Then float32 is enough for any scene."""
-    translation: Any = (np.asarray(camera.translation) + np.asarray(camera.rotation) @ centre) / unit
-    return camera._replace(translation=translation)
-
-
 def _textured(image: Float[np.ndarray, "H W C"]) -> np.ndarray:
+    """Pixels that lie in no flat window. Testing only the one around each would leave a rim of backdrop on objects."""
     grey = ops.to_grey(_padded(image, "edge"))
     variance = ops.box_filter(grey**2, 7) - ops.box_filter(grey, 7) ** 2
-    return np.asarray(variance[..., 0] > (_FLAT * image.max()) ** 2)
+    return np.asarray(ops.box_filter(variance <= (_FLAT * image.max()) ** 2, 7))[..., 0] == 0
 
 
-def _fuse_view(
-    maps: DepthMaps, camera_of: Callable[[int], Camera], view: int, others: Sequence[int], agreeing: int
-) -> Cloud:
-    image, camera = maps.scene.read(view)
-    centre, unit = (
-        -np.asarray(camera.rotation).T @ np.asarray(camera.translation),
-        maps.scene.photo(view).depth_range[0],
-    )
+class _Fusion:
+    """Fuses one view after the other, and notes which pixels of the views to come are in the cloud already."""
 
-    def load(member: int) -> tuple[Any, Any, Camera]:
-        depth, known = maps.read(member)
-        return _padded(depth / np.float32(unit)), _padded(known), _seen_from(camera_of(member), centre, unit)
+    def __init__(self, maps: DepthMaps, views: Sequence[int], agreeing: int) -> None:
+        self.maps, self.agreeing, self.chosen, self.waiting = maps, agreeing, set(views), set(views)
+        self.camera_of = functools.cache(lambda view: maps.scene.read(view)[1])  # Finding it decodes the photo.
+        self.covered: dict[int, UInt8[np.ndarray, " N"]] = {}  # A bit for each pixel.
 
-    depth, known, camera = load(view)
-    total, support, conflicts = depth.copy(), np.zeros(depth.shape, int), np.zeros(depth.shape, int)
-    for other in others:
-        votes = geometry.compare_depths(depth, known, camera, *load(other))
-        total, support = total + np.asarray(votes.depth), support + np.asarray(votes.agrees)
-        conflicts += np.asarray(votes.sees_through | votes.occludes)
+    def _cover(self, view: int, pixels: Float[np.ndarray, "N 2"], size: tuple[int, ...]) -> None:
+        mask, (x, y) = np.zeros(size, bool), np.rint(pixels).astype(int).T
+        mask[y.clip(0, size[0] - 1), x.clip(0, size[1] - 1)] = True
+        self.covered[view] = self.covered.get(view, np.uint8(0)) | np.packbits(mask)
 
-    keep, removed = _padded(np.ones(image.shape[:2], bool)), {}
-    textured = known & _textured(image)
-    confirmed = textured & (support >= min(agreeing, len(others)))
-    # Agreement by chance leaves specks, where a surface leaves a patch.
-    crowded = np.asarray(ops.box_filter(confirmed[..., None].astype(np.float32), 15))[..., 0] > _CROWD
-    tests = textured, confirmed & crowded, conflicts <= support
-    for name, passed in zip(_FILTERS, tests, strict=True):
-        removed[name], keep = np.count_nonzero(keep & ~passed), keep & passed
-    fused = (total / (1 + support)).astype(np.float32)
-    points = np.asarray(geometry.unproject(camera, ops.pixel_grid(*fused.shape), fused))[keep]
-    normals = np.asarray(geometry.surface_normals(fused, keep, camera))[keep]
-    colors = np.broadcast_to(image, (*image.shape[:2], 3))[keep[: image.shape[0], : image.shape[1]]]
-    return Cloud(
-        centre + unit * points.astype(float), np.rint(255 * colors.clip(0, 1)).astype(np.uint8), normals, removed
-    )
+    def add(self, view: int) -> Cloud:
+        """The view's new points."""
+        self.waiting.discard(view)
+        photo, image = self.maps.scene.photo(view), self.maps.scene.read(view)[0]
+        others = [other for other in photo.sources if other in self.chosen and other != view][:_NEIGHBOURS]
+        centre, unit = centre_of(photo.camera), photo.depth_range[0]
+
+        def load(member: int) -> tuple[Any, Any, Camera]:
+            depth, known = self.maps.read(member)
+            return _padded(depth / np.float32(unit)), _padded(known), seen_from(self.camera_of(member), centre, unit)
+
+        (depth, known, camera), backers = load(view), {}
+        total, support, conflicts = depth.copy(), np.zeros(depth.shape, int), np.zeros(depth.shape, int)
+        for other in others:
+            votes = geometry.compare_depths(depth, known, camera, *(theirs := load(other)))
+            backers[other] = np.asarray(votes.agrees), theirs[2], theirs[0].shape
+            total, support = total + np.asarray(votes.depth), support + backers[other][0]
+            conflicts += np.asarray(votes.sees_through | votes.occludes)
+
+        keep, removed = _padded(np.ones(image.shape[:2], bool)), {}
+        textured = known & _textured(image)
+        confirmed = textured & (support >= min(self.agreeing, len(others)))
+        # Agreement by chance leaves specks, where a surface leaves a patch.
+        crowded = np.asarray(ops.box_filter(confirmed[..., None].astype(np.float32), 15))[..., 0] > _CROWD
+        for name, passed in zip(_FILTERS, (textured, confirmed & crowded, conflicts <= support), strict=True):
+            removed[name], keep = np.count_nonzero(keep & ~passed), keep & passed
+        fused = (total / (1 + support)).astype(np.float32)
+        points, normals = geometry.depth_to_points(fused, camera), geometry.surface_normals(fused, keep, camera)
+
+        for other in self.waiting.intersection(others):
+            agrees, their_camera, size = backers[other]
+            self._cover(other, np.asarray(geometry.project(their_camera, points)[0])[keep & agrees], size)
+        covered = (
+            np.unpackbits(self.covered.pop(view)).reshape(keep.shape) > 0 if view in self.covered else keep & False
+        )
+        removed["duplicate"], keep = np.count_nonzero(keep & covered), keep & ~covered
+        colors = np.broadcast_to(image, (*image.shape[:2], 3))[keep[: image.shape[0], : image.shape[1]]]
+        colors = np.rint(255 * colors.clip(0, 1)).astype(np.uint8)
+        return Cloud(centre + unit * np.asarray(points)[keep].astype(float), colors, np.asarray(normals)[keep], removed)
 
 
 def fuse(
@@ -97,15 +110,14 @@ def fuse(
 
     The photometric filter wants texture, and the method's own trust. The geometric one wants `agreeing` neighbours to
     agree, or all if there are fewer, and the same of a fair share of the pixels around. The one of visibility wants no
-    more neighbours to contradict a point than to support it.
+    more neighbours to contradict a point than to support it. A point that an earlier view has added is a duplicate.
 
     A view's neighbours are its best sources among the `views`, all of which need their depth maps.
     """
-    parts, chosen, removed = [], set(views), collections.Counter[str]()
-    camera_of = functools.cache(lambda view: maps.scene.read(view)[1])  # Finding it decodes the photo.
+    views = list(dict.fromkeys(views))
+    parts, fusion, removed = [], _Fusion(maps, views, agreeing), collections.Counter[str]()
     for view in progress(views):
-        others = [other for other in maps.scene.photo(view).sources if other in chosen and other != view]
-        *fields, counts = _fuse_view(maps, camera_of, view, others[:_NEIGHBOURS], agreeing)
+        *fields, counts = fusion.add(view)
         parts.append(fields)
         removed.update(counts)
     cloud = Cloud(*(np.concatenate(field) for field in zip(*parts, strict=True)), removed=dict(removed))

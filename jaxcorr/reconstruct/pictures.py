@@ -6,7 +6,8 @@ from jaxtyping import UInt8
 from jaxcorr.geometry import Camera
 from jaxcorr.reconstruct.cloud import Cloud
 
-_SIDE, _BACKDROP, _MAX_POINTS = 600, (40, 44, 52), 3_000_000
+_SIDE, _BACKDROP, _MAX_POINTS = 600, (40, 44, 52), 1_000_000
+_DOT = (0, 1, _SIDE, _SIDE + 1)  # A point covers 2x2 pixels, so that surfaces close.
 
 
 def cloud_picture(cloud: Cloud, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
@@ -22,10 +23,10 @@ def cloud_picture(cloud: Cloud, camera: Camera) -> UInt8[np.ndarray, "H W 3"]:
         turned = points @ turn.T
         x, y = np.floor((turned[:, :2] + 0.5) * _SIDE).astype(int).T
         order = np.argsort(turned[:, 2])
-        order = order[((x >= 0) & (x < _SIDE) & (y >= 0) & (y < _SIDE))[order]]
-        places, nearest = np.unique((y * _SIDE + x)[order], return_index=True)
+        order = order[((x >= 0) & (x < _SIDE - 1) & (y >= 0) & (y < _SIDE - 1))[order]]
+        places, nearest = np.unique((y * _SIDE + x)[order, None] + _DOT, return_index=True)
         picture = np.tile(np.array(_BACKDROP, np.uint8), (_SIDE**2, 1))
-        picture[places] = colors[order[nearest]]
+        picture[places] = colors[order[nearest // len(_DOT)]]
         return picture.reshape(_SIDE, _SIDE, 3)
 
     return np.vstack([np.hstack([draw(0, 0), draw(1, 60)]), np.hstack([draw(0, 50), draw(0, -50)])])
