@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from jaxcorr.cli import demo, eval, flow, methods, mvs, records, stereo, train
+from jaxcorr.cli import demo, eval, eval_cloud, flow, methods, mvs, records, stereo, train
 from jaxcorr.cli.console import tell
 from jaxcorr.cli.interrupts import exit_on_interrupt
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 for _command in (demo.demo, methods.methods, flow.flow, stereo.stereo, mvs.mvs, train.train, records.records):
     app.command()(_command)
 app.command("eval")(eval.evaluate)
+app.command()(eval_cloud.eval_cloud)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -27,7 +27,7 @@ DatasetName = Annotated[
     typer.Argument(
         metavar="DATASET",
         help="sintel, kitti2012-flow, kitti2015-flow, middlebury-flow, flyingchairs, flyingthings3d, hd1k, folder, "
-        "kitti2012-stereo, kitti2015-stereo, middlebury-stereo or mvsnet.",
+        "kitti2012-stereo, kitti2015-stereo, middlebury-stereo, mvsnet, dtu or blendedmvs.",
     ),
 ]
 DatasetRoot = Annotated[str, typer.Argument(help="Its folder, in the publisher's layout or as records.")]

@@ -38,7 +38,11 @@ def _users_line(error: Exception) -> str | None:
 
 def train(
     recipe: Annotated[
-        str, typer.Argument(help="A Python file, or one of smoke, raft_small_generated, finetune, raft and pwcnet.")
+        str,
+        typer.Argument(
+            help="A Python file, or one of smoke, raft_small_generated, finetune, raft, pwcnet, mvsnet_generated and "
+            "mvsnet."
+        ),
     ],
     workdir: Annotated[str, typer.Option(metavar="FOLDER", help="For checkpoints, logs and weights; it may be gs://.")],
     settings: Annotated[

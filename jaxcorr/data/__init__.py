@@ -1,6 +1,6 @@
 """Data sets with ground truth, read in place or generated."""
 
-from jaxcorr.data import augment, layered, synthetic
+from jaxcorr.data import augment, cards, layered, synthetic
 from jaxcorr.data.datasets import DATASETS, Dataset, MissingSplit, open_dataset
 from jaxcorr.data.motorcycle import motorcycle
 from jaxcorr.data.packing import write_records
@@ -13,6 +13,7 @@ __all__ = [
     "Sample",
     "Truth",
     "augment",
+    "cards",
     "layered",
     "motorcycle",
     "open_dataset",

@@ -2,14 +2,12 @@
 
 import dataclasses
 import errno
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
 
-from jaxcorr import io
 from jaxcorr.data import records
 from jaxcorr.data.layouts import LAYOUTS
-from jaxcorr.data.samples import Listing, Mask, Sample, Split, Truth
+from jaxcorr.data.samples import Mask, Sample, Split
 from jaxcorr.io.buckets import PathLike, as_path
 
 DATASETS = tuple(LAYOUTS)
@@ -66,7 +64,8 @@ def open_dataset(
         root: Its folder, which may be in a `gs://` bucket.
         mask: `all`, `visible` or `occluded`; by default the one by which the benchmark ranks.
         split: `training`, or where the data set has it, `validation` or `test`.
-        **scene_options: For `mvsnet`: `views`, the ids to score; `sources`; and the options of `io.read_scene`.
+        **scene_options: For multi-view data, the number of `sources`. For `mvsnet` also `views`, the ids to score,
+            and the options of `io.read_scene`.
     """
     if name not in LAYOUTS:
         raise ValueError(f"{name!r} is not a data set. Choose from: {', '.join(DATASETS)}.")
@@ -79,8 +78,8 @@ def open_dataset(
         raise MissingSplit(f"{name} has no split {split!r}. Choose from: {', '.join(layout.examples)}.")
     if not root.is_dir():
         raise FileNotFoundError(errno.ENOENT, f"No such folder. {_help(name, part)}", str(root))
-    if not layout.list_pairs:
-        listing, notes = _list_views(root, **scene_options)
+    if layout.task == "mvs":
+        listing, notes = layout.reader(root, part, **scene_options)
     elif scene_options:
         raise ValueError(
             f"{name} has pairs, not a scene's views; leave out the options for those ({', '.join(scene_options)})."
@@ -88,29 +87,12 @@ def open_dataset(
     elif stored := records.find(root, name):
         listing, notes = records.list_records(stored, chosen, part), ()
     else:
-        listing, notes = layout.list_pairs(root, chosen, part), ()
+        listing, notes = layout.reader(root, chosen, part), ()
     if not listing:
-        raise MissingSplit(f"{root} has no {part} pairs. {_help(name, part)}")
+        raise MissingSplit(f"{root} has no {part} {'views' if layout.task == 'mvs' else 'pairs'}. {_help(name, part)}")
     samples = tuple(sample for sample in listing.values() if sample)
     if not samples:
         other = " Try another mask, or add it." if len(layout.masks) > 1 else ""
         raise ValueError(f"{root} has no {layout.task} truth for the mask '{chosen}'.{other} {_help(name, part)}")
     left_out = tuple(name for name, sample in listing.items() if not sample)
     return Dataset(name, layout.task, root, chosen, samples, left_out, notes, part)
-
-
-def _list_views(
-    root: Path, views: Collection[int] = (), sources: int = 4, **options: Any
-) -> tuple[Listing, tuple[str, ...]]:
-    scene = io.read_scene(root, **{"max_size": None, **options})
-
-    def sample(view: int) -> Sample | None:
-        image, _, _, others, truth, _ = scene.photo(view)
-        if truth is None or not others:
-            return None
-        return Sample(image.stem, lambda: (scene.views(view, sources),), lambda: Truth(*io.read_depth(truth)))
-
-    notes = (*scene.notes, f"Each view is matched with up to {sources} sources.")
-    if views:
-        notes += (f"Scoring {len(set(views))} of the scene's {len(scene)} views, as asked.",)
-    return {scene.photo(view).image.stem: sample(view) for view in views or scene.photos}, notes

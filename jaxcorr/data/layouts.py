@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jaxcorr.data.flying import list_chairs, list_things
 from jaxcorr.data.folder import list_folder
 from jaxcorr.data.hd1k import list_hd1k
 from jaxcorr.data.kitti import list_kitti
 from jaxcorr.data.middlebury import list_middlebury_flow, list_middlebury_stereo
-from jaxcorr.data.samples import Listing, Mask, Split
+from jaxcorr.data.samples import Mask, Split
+from jaxcorr.data.scenes import list_blended, list_dtu, list_scene
 from jaxcorr.data.sintel import list_sintel
 
 
@@ -19,14 +19,14 @@ class Layout(NamedTuple):
 
     Attributes:
         task: What the truth is of.
-        list_pairs: Its reader, or None for a scene of many views.
+        reader: For pairs, from the folder, the mask and the split to a `Listing`. For views, see `data.scenes`.
         examples: For each split that it has, files that its folder must hold.
         address: Its publisher's page.
         masks: The first is the one by which the benchmark ranks.
     """
 
     task: Literal["flow", "stereo", "mvs"]
-    list_pairs: Callable[[Path, Mask, Split], Listing] | None
+    reader: Callable[..., Any]
     examples: dict[Split, str]
     address: str | None = None
     masks: tuple[Mask, ...] = ("all",)
@@ -51,6 +51,10 @@ def _kitti(year: int, task: Literal["flow", "stereo"]) -> Layout:
 
 def _things(part: str) -> str:
     return f"frames_cleanpass/{part}/A/0000/left/0006.png with optical_flow/{part}/A/0000/into_future/left/*.pfm"
+
+
+def _dtu(scan: int) -> str:
+    return f"Rectified/scan{scan}_train/rect_001_3_r5000.png with Depths/scan{scan}_train/depth_map_0000.pfm"
 
 
 LAYOUTS = {
@@ -107,5 +111,15 @@ LAYOUTS = {
         "https://vision.middlebury.edu/stereo/submit3/",
         _VISIBLE_FIRST,
     ),
-    "mvsnet": Layout("mvs", None, {"training": "images/00000000.jpg with depths/00000000.pfm"}),
+    "mvsnet": Layout("mvs", list_scene, {"training": "images/00000000.jpg with depths/00000000.pfm"}),
+    "dtu": Layout("mvs", list_dtu, {"training": _dtu(2), "validation": _dtu(3)}, "https://github.com/YoYo000/MVSNet"),
+    "blendedmvs": Layout(
+        "mvs",
+        list_blended,
+        {
+            "training": "SCENE/{blended_images/00000000.jpg,cams/pair.txt,rendered_depth_maps/00000000.pfm}",
+            "validation": "validation_list.txt",
+        },
+        "https://github.com/YoYo000/BlendedMVS",
+    ),
 }

@@ -16,11 +16,13 @@ class Pixels(NamedTuple):
         error: The distance from the truth.
         magnitude: The true flow's length, the true disparity or the true depth.
         present: False at the holes of a sparse result.
+        found: The estimate's own `magnitude`.
     """
 
     error: Float[np.ndarray, " N"]
     magnitude: Float[np.ndarray, " N"]
     present: Bool[np.ndarray, " N"]
+    found: Float[np.ndarray, " N"]
 
 
 class Measure(NamedTuple):
@@ -75,7 +77,29 @@ def _within(percent: int) -> Measure:
     return Measure(f"within_{percent}", meaning, lambda p: p.present & (p.error < percent / 100 * p.magnitude))
 
 
+def _within_mm(limit: int) -> Measure:
+    return Measure(f"within_{limit}mm", f"% of pixels off by under {limit} mm", lambda p: p.present & (p.error < limit))
+
+
+def _mean_square(error: Float[np.ndarray, " N"]) -> Float[np.ndarray, " one"]:
+    return (error**2).mean(keepdims=True) if error.size else error
+
+
+def _within_factor(p: Pixels) -> Bool[np.ndarray, " N"]:
+    return p.present & (p.found < 1.25 * p.magnitude) & (p.magnitude < 1.25 * p.found)
+
+
 _HOLES = Measure("holes", "% of pixels without a result", lambda p: ~p.present)
+_DEPTH = (
+    *map(_within, (5, 3, 1)),
+    _HOLES,
+    Measure("abs_rel", "error over true depth, without holes", lambda p: (p.error / p.magnitude)[p.present]),
+    Measure("abs_error", "error in the scene's unit, without holes", lambda p: p.error[p.present]),
+    Measure(
+        "rmse", "root of the mean squared error, without holes", lambda p: np.sqrt(_mean_square(p.error[p.present]))
+    ),
+    Measure("delta_1.25", "% of pixels within a factor of 1.25 of the true depth", _within_factor),
+)
 _KITTI_2012 = Protocol((*map(_outliers, (3, 2, 4, 5)), _EPE, _POOLED_EPE, _DENSITY), "fill")
 _SINTEL_SPEEDS = (("s0-10", 0, 10), ("s10-40", 10, 40), ("s40+", 40, np.inf))
 
@@ -96,12 +120,6 @@ PROTOCOLS = {
         ),
         "count",
     ),
-    "mvsnet": Protocol(
-        (
-            *map(_within, (5, 1)),
-            _HOLES,
-            Measure("abs_rel", "error over true depth, without holes", lambda p: (p.error / p.magnitude)[p.present]),
-        ),
-        "count",
-    ),
+    **dict.fromkeys(("mvsnet", "blendedmvs"), Protocol(_DEPTH, "count")),
+    "dtu": Protocol((*_DEPTH, *map(_within_mm, (2, 4, 8))), "count"),
 }

@@ -6,11 +6,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from jaxcorr import metrics, ops
 from jaxcorr.data import Dataset, Sample, Truth
 from jaxcorr.evaluate.protocols import PROTOCOLS, Measure, Pixels
+from jaxcorr.io.images import nearest_pixels
 from jaxcorr.registry import Estimator
 
 Prediction = tuple[Float[np.ndarray, "H W *C"], Bool[np.ndarray, "H W"] | None]
@@ -140,22 +141,20 @@ def _compare(prediction: Prediction, truth: Truth, sample: Sample, dataset: Data
         estimate = np.clip(estimate, 0, sample.max_disparity)
     if present.shape != truth.mask.shape:
         (height, width), (true_height, true_width) = present.shape, truth.mask.shape
-        scale = true_width / width
-        if dataset.name not in ("middlebury-stereo", "mvsnet") or abs(true_height - scale * height) > max(scale, 1):
+        nearest = nearest_pixels(present.shape, truth.mask.shape)
+        if nearest is None or not (dataset.name == "middlebury-stereo" or dataset.task == "mvs"):
             raise ValueError(f"the result is {width}x{height}, but the truth is {true_width}x{true_height}.")
-        nearest = np.ix_(_nearest(height, true_height), _nearest(width, true_width))
-        estimate, present = estimate[nearest] * (scale if dataset.task == "stereo" else 1), present[nearest]
+        estimate, present = (
+            estimate[nearest] * (true_width / width if dataset.task == "stereo" else 1),
+            present[nearest],
+        )
     values = np.atleast_3d(truth.values)
     if dataset.task == "flow":
         error = np.asarray(metrics.endpoint_error(jnp.asarray(estimate), jnp.asarray(values)))
     else:
         error = np.abs(estimate - values)[..., 0]
-    return Pixels(error[truth.mask], np.linalg.norm(values[truth.mask], axis=-1), present[truth.mask])
-
-
-def _nearest(old: int, new: int) -> Int[np.ndarray, " N"]:
-    """For each of `new` pixels, the nearest of `old` ones that span the same length."""
-    return ((np.arange(new) + 0.5) * old / new).astype(int)
+    magnitude, found = (np.linalg.norm(field[truth.mask], axis=-1) for field in (values, estimate))
+    return Pixels(error[truth.mask], magnitude, present[truth.mask], found)
 
 
 def _tally(values: Any) -> tuple[float, int]:

@@ -4,8 +4,9 @@ import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxcorr.ops import batched
 
@@ -31,12 +32,12 @@ class Camera(NamedTuple):
         """A camera whose coordinates are the world's."""
         return cls(intrinsics, jnp.eye(3), jnp.zeros(3))
 
-    def select(self, index: int | slice) -> "Camera":
+    def select(self, index: int | slice | Int[np.ndarray, " N"]) -> "Camera":
         """One camera, or several, of a stack."""
         return Camera(*(field[index] for field in self))
 
 
-def transform(matrix: Float[Array, "3 3"], vectors: Float[Array, "*S 3"]) -> Float[Array, "*S 3"]:
+def transform(matrix: Float[Array, "N 3"], vectors: Float[Array, "*S 3"]) -> Float[Array, "*S N"]:
     """`matrix @ v` for every vector."""
     return matmul(vectors, matrix.T)
 

@@ -7,7 +7,7 @@ from jaxcorr.io.fields import read_depth, read_disparity, read_flow, write_depth
 from jaxcorr.io.images import read_image, write_image
 from jaxcorr.io.movies import write_video
 from jaxcorr.io.mvsnet import read_cam, read_pairs
-from jaxcorr.io.ply import write_ply
+from jaxcorr.io.ply import read_ply, write_ply
 from jaxcorr.io.scene_folders import has_cameras, read_scene
 from jaxcorr.io.scenes import Photo, Scene
 from jaxcorr.io.weights import WeightFile, read_weights, write_weights
@@ -27,6 +27,7 @@ __all__ = [
     "read_image",
     "read_pairs",
     "read_pfm",
+    "read_ply",
     "read_scene",
     "read_video",
     "read_weights",

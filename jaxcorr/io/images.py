@@ -67,6 +67,15 @@ def read_image(path: PathLike, *, upright: bool = True) -> Real[np.ndarray, "H W
     return image if image.ndim == 2 else np.ascontiguousarray(image[..., 2::-1])
 
 
+def nearest_pixels(old: tuple[int, ...], new: tuple[int, ...]) -> tuple[np.ndarray, ...] | None:
+    """The index that resizes a map from `old` to `new` by nearest neighbours; None if their shapes are not alike."""
+    if abs(new[0] - (scale := new[1] / old[1]) * old[0]) > max(scale, 1):
+        return None
+    return np.ix_(
+        *(((np.arange(count) + 0.5) * side / count).astype(int) for side, count in zip(old, new, strict=True))
+    )
+
+
 def reduced_size(size: tuple[int, ...], max_size: int | None) -> tuple[int, ...]:
     """The size of the same shape in which no side is longer than `max_size`, or the size itself if none is."""
     if max_size is None or (scale := max_size / max(size)) >= 1:

@@ -1,9 +1,18 @@
-"""Point clouds, as binary PLY."""
+"""Point clouds, as PLY."""
+
+import warnings
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from jaxcorr.io.files import PathLike, atomic_write, suffix_among
+
+_MAX_HEADER_LINES = 10_000
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_OLD_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
 
 
 def write_ply(
@@ -53,3 +62,34 @@ def write_ply(
     with atomic_write(path) as file:
         file.write("\n".join([*header, "end_header\n"]).encode())
         file.write(np.rec.fromarrays([column for *_, column in columns]).tobytes())
+
+
+def _read_header(file: BinaryIO) -> tuple[bool, int, np.dtype]:
+    """Whether it is text; and the number and the type of the vertices, which must come first."""
+    lines = []
+    while (words := file.readline(2**16).decode("utf-8-sig", "replace").lower().split()) != ["end_header"]:
+        if len(lines) > _MAX_HEADER_LINES:
+            raise ValueError
+        lines.append(words)
+    magic, (_, form, _), (_, kind, count), *rest = (w for w in lines if w and w[0] not in ("comment", "obj_info"))
+    if magic != ["ply"] or kind != "vertex" or int(count) < 0:
+        raise ValueError
+    own = rest[: next((i for i, words in enumerate(rest) if words[0] == "element"), None)]
+    fields = [(name, _OLD_TYPES.get(code, code)) for _, code, name in own]
+    return form == "ascii", int(count), np.dtype(fields).newbyteorder(_BYTE_ORDERS[form])  # pyright: ignore
+
+
+def read_ply(path: PathLike) -> Float[np.ndarray, "N 3"]:
+    """The positions of the vertices of a binary or text PLY file, in float64."""
+    with Path(path).open("rb") as file:
+        try:
+            text, count, kind = _read_header(file)
+            most = min(count, Path(path).stat().st_size // (1 if text else kind.itemsize))
+            with warnings.catch_warnings(action="ignore"):  # Of blank lines.
+                vertices = np.loadtxt(file, kind, max_rows=most, ndmin=1) if text else np.fromfile(file, kind, most)
+            points = np.stack([vertices[axis].astype(float) for axis in "xyz"], axis=1)
+        except (ValueError, KeyError, TypeError, ZeroDivisionError):
+            raise ValueError(f"{path} is not a PLY file that starts with vertices of x, y and z.") from None
+    if len(points) < count:
+        raise ValueError(f"{path} is cut off: it has {len(points)} of its {count} points.")
+    return points

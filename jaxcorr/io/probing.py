@@ -33,8 +33,11 @@ def _matched_points(
         images: Any = thumbnails[view], thumbnails[other]
         depth, found[number] = geometry.probe_depth(images[0], images[1], first, second)
         points[number] = distances[other] * np.asarray(geometry.depth_to_points(depth, first), float)
-    depths = np.where(found, points @ axes[view], np.nan)
-    confirmed = (np.abs(depths / depths[:, None] - 1) < _TOLERANCE).sum(axis=0) > 1
+    inverse = 1 / np.where(found, points @ axes[view], np.nan)
+    pixel = 1 / (np.asarray(cameras.intrinsics)[view, 0, 0] * distances[partners, None, None])  # Of parallax.
+    confirmed = (np.abs(inverse - inverse[:, None]) < np.maximum(_TOLERANCE * inverse, pixel + pixel[:, None])).sum(
+        axis=0
+    ) > 1
     return centres[view] + points[confirmed if confirmed.sum() >= _LEAST_POINTS else found]
 
 

@@ -39,10 +39,10 @@ def _padded(array: np.ndarray, mode: Any = "constant") -> Any:
 
 
 def _textured(image: Float[np.ndarray, "H W C"]) -> np.ndarray:
-    """Pixels that lie in no flat window. Testing only the one around each would leave a rim of backdrop on objects."""
+    """Pixels that lie in or beside no flat window. The one around each would leave a rim of backdrop on objects."""
     grey = ops.to_grey(_padded(image, "edge"))
     variance = ops.box_filter(grey**2, 7) - ops.box_filter(grey, 7) ** 2
-    return np.asarray(ops.box_filter(variance <= (_FLAT * image.max()) ** 2, 7))[..., 0] == 0
+    return np.asarray(ops.box_filter(variance <= (_FLAT * image.max()) ** 2, 11))[..., 0] == 0
 
 
 class _Fusion:

@@ -1,7 +1,7 @@
-"""Training: one loop for any model, data and loss, on one device or many hosts. Only `flow` knows a task."""
+"""Training: one loop for any model, data and loss, on one device or many hosts. `flow` and `depth` know a task."""
 
 try:
-    from jaxcorr.train import flow
+    from jaxcorr.train import depth, flow
     from jaxcorr.train.feed import Feed, Mixture
     from jaxcorr.train.hosts import connect
     from jaxcorr.train.loop import fit
@@ -18,6 +18,7 @@ __all__ = [
     "Recipe",
     "adamw",
     "connect",
+    "depth",
     "fit",
     "flow",
     "halving",

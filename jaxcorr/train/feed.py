@@ -60,6 +60,12 @@ class Feed:
         return grain.MapDataset.mix(parts, self.mixture.weights).random_map(self.read, seed=seeds[0])
 
 
+def check_crop(crop: tuple[int, int]) -> None:
+    """Raises unless it is a sensible `(height, width)`."""
+    if len(crop) != 2 or not all(0 < side <= 8192 for side in crop):
+        raise ValueError(f"A crop is a height and a width from 1 to 8192, got {crop}.")
+
+
 def _stack(examples: Sequence[Any]) -> Any:
     shapes = [jax.tree.map(np.shape, example) for example in examples]
     if (other := next((shape for shape in shapes if shape != shapes[0]), None)) is not None:

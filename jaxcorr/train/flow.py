@@ -1,27 +1,25 @@
-"""The parts that supervised flow recipes share: data, losses and validation."""
+"""The parts that supervised flow recipes share: data and losses."""
 
-import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxcorr import losses, metrics, ops, viz
-from jaxcorr.data import Dataset, MissingSplit, Sample, Truth, augment, layered, open_dataset
-from jaxcorr.evaluate import evaluate
+from jaxcorr import losses, metrics, ops
+from jaxcorr.data import Dataset, Sample, Truth, augment, layered
 from jaxcorr.io.buckets import as_path
 from jaxcorr.ops.intensity import dark_gain
-from jaxcorr.registry import FlowEstimator
 from jaxcorr.registry.inputs import check_pair
-from jaxcorr.train.feed import Feed, Mixture
-from jaxcorr.train.progress import tell
+from jaxcorr.train.feed import Feed, Mixture, check_crop
 from jaxcorr.train.recipe import Loss, Scalars
+from jaxcorr.train.validation import announce
+from jaxcorr.train.validation import held_out as held_out
+from jaxcorr.train.validation import validation as validation
 
 
 class Pair(NamedTuple):
@@ -44,11 +42,6 @@ class Source(NamedTuple):
     dataset: Dataset
     weight: float = 1.0
     octaves: tuple[float, float] = (-0.2, 0.5)
-
-
-def _check_crop(crop: tuple[int, int]) -> None:
-    if len(crop) != 2 or not all(0 < side <= 8192 for side in crop):
-        raise ValueError(f"A crop is a height and a width from 1 to 8192, got {crop}.")
 
 
 def _disturb(
@@ -114,15 +107,9 @@ def crops(
         colour: The strength of `augment.jitter_colours`.
         erase: The chance of `augment.erase` in the second frame.
     """
-    _check_crop(crop)
-    if unfit := [
-        source.dataset for source in sources if source.dataset.task != "flow" or source.dataset.split == "test"
-    ]:
-        raise ValueError(f"The {unfit[0].split} split of {unfit[0].name} has no true flow to train on.")
-    for dataset in (source.dataset for source in sources):
-        names = dataset.left_out
-        rest = f"; left out for lack of a file are {len(names)}, such as {names[0]!r}" if names else ""
-        tell(f"Training on {len(dataset.samples)} pairs of {dataset.root}{rest}.")
+    check_crop(crop)
+    for source in sources:
+        announce(source.dataset, "flow")
     parts = [[(sample, source.octaves) for sample in source.dataset.samples] for source in sources]
     mixture = Mixture(parts, [source.weight * len(part) for source, part in zip(sources, parts, strict=True)])
     reach = 2 ** (stretch - min(source.octaves[0] for source in sources))  # How many crops wide a crop can see.
@@ -147,7 +134,7 @@ def crops(
 
 def scenes(size: tuple[int, int], *, speed: float = 16.0, shapes: int = 8, colour: float = 0.2) -> Feed:
     """A new `layered.flow_scene` for every example, rendered on the devices. `colour=0` leaves out jitter and noise."""
-    _check_crop(size)
+    check_crop(size)
 
     def prepare(key: PRNGKeyArray, _: Any) -> Pair:
         scene_key, noise_key, rest = jax.random.split(key, 3)
@@ -175,17 +162,6 @@ def held_out_scenes(count: int, size: tuple[int, int], *, speed: float = 16.0, s
     return Dataset("folder", "flow", as_path("generated"), "all", tuple(map(sample, range(count))), split="validation")
 
 
-def held_out(dataset: Dataset, limit: int = 640) -> dict[str, Dataset]:
-    """For `validation`: up to `limit` pairs from all over the data set's validation split; nothing if it has none."""
-    try:
-        split = open_dataset(dataset.name, dataset.root, mask=dataset.mask, split="validation")
-    except MissingSplit as error:
-        tell(f"Nothing is held out for validation: {error}")
-        return {}
-    chosen = np.unique(np.linspace(0, len(split.samples) - 1, limit).round().astype(int))
-    return {"validation": dataclasses.replace(split, samples=tuple(split.samples[index] for index in chosen))}
-
-
 def supervised(loss: Callable[..., Float[Array, ""]] = losses.sequence_loss, **options: Any) -> Loss:
     """A loss of `jaxcorr.losses` on a `FlowNetwork` and a `Pair`. It also logs the last estimate's `epe`."""
 
@@ -199,40 +175,3 @@ def supervised(loss: Callable[..., Float[Array, ""]] = losses.sequence_loss, **o
         }
 
     return objective
-
-
-def _picture(estimator: FlowEstimator, sample: Sample) -> np.ndarray:
-    """The first image, the estimate, the truth and the error, side by side."""
-    images, (truth, known) = sample.inputs(), sample.truth()
-    flow, scale = np.asarray(estimator(*images).flow), viz.flow_scale(truth, known)
-    tiles = [(_as_deep_colour(images[0]) >> 8).astype(np.uint8), viz.flow_picture(flow, max_flow=scale)]
-    tiles += [
-        viz.flow_picture(truth, known, max_flow=scale),
-        viz.error_picture(np.linalg.norm(flow - truth, axis=-1), known),
-    ]
-    stride = math.ceil(flow.shape[1] / 512)
-    return np.concatenate([tile[::stride, ::stride] for tile in tiles], axis=1)
-
-
-def validation(datasets: Mapping[str, Dataset], **options: Any) -> Callable[[FlowEstimator], dict[str, Any]]:
-    """Logs the mean of the pairs' end-point errors as `NAME/epe`, and a picture. The hosts share the pairs.
-
-    Args:
-        datasets: By name.
-        **options: Changes to the estimator, such as more `iterations`.
-    """
-
-    def validate(estimator: FlowEstimator) -> dict[str, Any]:
-        estimator, results = estimator.replace(**options), {}
-        for name, dataset in datasets.items():
-            share = dataclasses.replace(dataset, samples=dataset.samples[jax.process_index() :: jax.process_count()])
-            errors = [row["epe"] for row in evaluate(estimator, share).samples.values() if row["epe"] is not None]
-            total, count = np.sum(
-                multihost_utils.process_allgather(np.array([sum(errors), len(errors)], np.float32)), axis=0
-            )
-            results[f"{name}/epe"] = total / count if count else math.nan
-            if share.samples:
-                results[f"{name}/picture"] = _picture(estimator, share.samples[0])
-        return results
-
-    return validate

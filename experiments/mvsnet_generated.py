@@ -1,0 +1,30 @@
+"""MVSNet from scratch on generated scenes, with nothing to download. The defaults suit ten minutes on 2 cores."""
+
+import jaxcorr
+from jaxcorr import train
+from jaxcorr.train import depth
+
+
+def recipe(
+    steps: int = 1500,
+    batch_size: int = 2,
+    size: tuple[int, int] = (96, 128),
+    sources: int = 2,
+    planes: int = 32,
+    learning_rate: float = 3e-3,
+    dtype: str = "float32",
+    seed: int = 0,
+) -> train.Recipe:
+    return train.Recipe(
+        model=jaxcorr.load("mvsnet", weights="random", planes=planes, inverse=True, dtype=dtype, seed=seed),
+        data=depth.scenes(size, sources=sources, shapes=5),
+        loss=depth.regression(),
+        optimizer=train.adamw(train.one_cycle(learning_rate, steps)),
+        validate=depth.validation({"generated": depth.held_out_scenes(32, size, sources=sources, shapes=5)}),
+        steps=steps,
+        batch_size=batch_size,
+        seed=seed,
+        log_every=50,
+        checkpoint_every=250,
+        validate_every=250,
+    )

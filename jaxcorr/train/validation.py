@@ -1,0 +1,82 @@
+"""The data sets of a run: what it trains on, what is held out, and the scores on that."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxcorr import ops, viz
+from jaxcorr.data import Dataset, MissingSplit, Sample, open_dataset
+from jaxcorr.evaluate import evaluate
+from jaxcorr.io.images import nearest_pixels
+from jaxcorr.registry import Estimator, Task
+from jaxcorr.train.progress import tell
+
+
+def announce(dataset: Dataset, task: Task) -> None:
+    """Tells the user what is trained on, or raises if it has no truth for the task."""
+    truth, items = ("depth", "views") if task == "mvs" else ("flow" if task == "flow" else "disparity", "pairs")
+    if dataset.task != task or dataset.split == "test":
+        raise ValueError(f"The {dataset.split} split of {dataset.name} has no true {truth} to train on.")
+    names = dataset.left_out
+    rest = f"; left out for lack of a file are {len(names)}, such as {names[0]!r}" if names else ""
+    tell(f"Training on {len(dataset.samples)} {items} of {dataset.root}{rest}.")
+
+
+def held_out(dataset: Dataset, limit: int = 640) -> dict[str, Dataset]:
+    """For `validation`: up to `limit` samples from all over the data set's validation split; nothing if it has none."""
+    try:
+        split = open_dataset(dataset.name, dataset.root, mask=dataset.mask, split="validation")
+    except MissingSplit as error:
+        tell(f"Nothing is held out for validation: {error}")
+        return {}
+    chosen = np.unique(np.linspace(0, len(split.samples) - 1, limit).round().astype(int))
+    return {"validation": dataclasses.replace(split, samples=tuple(split.samples[index] for index in chosen))}
+
+
+def _picture(estimator: Estimator, sample: Sample) -> np.ndarray:
+    """The first image, the estimate, the truth and the error, side by side."""
+    inputs, (truth, known) = sample.inputs(), sample.truth()
+    image, found = inputs[0], np.asarray(estimator(*inputs)[0])
+    if estimator.method.task == "mvs":
+        nearest, limits = nearest_pixels(found.shape, known.shape), tuple(image.depth_range)
+        image, found = image.images[0][nearest], found[nearest]
+        tiles = [viz.depth_picture(found, limits=limits), viz.depth_picture(truth, known, limits=limits)]
+        tiles.append(viz.error_picture(found / np.where(known, truth, 1) - 1, known, threshold=0.05))
+    else:
+        scale = viz.flow_scale(truth, known)
+        tiles = [viz.flow_picture(found, max_flow=scale), viz.flow_picture(truth, known, max_flow=scale)]
+        tiles.append(viz.error_picture(np.linalg.norm(found - truth, axis=-1), known))
+    image = np.asarray(ops.to_float(image)).clip(0, 1)
+    tiles.insert(0, np.rint(255 * image[..., [0, 1, 2] if image.shape[-1] >= 3 else [0, 0, 0]]).astype(np.uint8))
+    stride = math.ceil(found.shape[1] / 512)
+    return np.concatenate([tile[::stride, ::stride] for tile in tiles], axis=1)
+
+
+def validation(datasets: Mapping[str, Dataset], **options: Any) -> Callable[[Estimator], dict[str, Any]]:
+    """Logs the mean of the samples' errors as `NAME/epe` or `NAME/abs_rel`, and a picture. The hosts share the samples.
+
+    Args:
+        datasets: By name.
+        **options: Changes to the estimator, such as more `iterations`.
+    """
+
+    def validate(estimator: Estimator) -> dict[str, Any]:
+        estimator, results = estimator.replace(**options), {}
+        for name, dataset in datasets.items():
+            measure = "abs_rel" if dataset.task == "mvs" else "epe"
+            share = dataclasses.replace(dataset, samples=dataset.samples[jax.process_index() :: jax.process_count()])
+            errors = [row[measure] for row in evaluate(estimator, share).samples.values() if row[measure] is not None]
+            total, count = np.sum(
+                multihost_utils.process_allgather(np.array([sum(errors), len(errors)], np.float32)), axis=0
+            )
+            results[f"{name}/{measure}"] = total / count if count else math.nan
+            if share.samples:
+                results[f"{name}/picture"] = _picture(estimator, share.samples[0])
+        return results
+
+    return validate
