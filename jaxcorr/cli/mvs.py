@@ -68,7 +68,7 @@ def mvs(
         tell(f"{unchecked} of the views had none of their sources run, so their points are not cross-checked.")
     cloud = reconstruct.fuse(maps, chosen, agreeing=agreeing, progress=lambda items: track(items, "fusion"))
     io.write_ply(ply, cloud.points, cloud.colors, normals=cloud.normals)
-    io.write_image(picture, reconstruct.cloud_picture(cloud, scene.photo(chosen[len(chosen) // 2]).camera))
+    io.write_image(picture, reconstruct.cloud_picture(cloud, scene.photo(chosen[0]).camera))
     removed = ", ".join(f"{count:,} {name}" for name, count in cloud.removed.items())
     say(
         f"Wrote {ply} with {len(cloud.points):,} points, and {picture.name}. Pixels that the filters removed: {removed}"

@@ -16,7 +16,7 @@ from jaxcorr.reconstruct.depth_maps import DepthMaps
 _NEIGHBOURS = 8
 _CANVAS_STEP = 64  # Maps are padded to a multiple of this, so that photos of nearly one size compile once.
 _FLAT = 1 / 255  # A window that varies by less than this share of the brightest value holds only noise.
-_CROWD = 0.3
+_CROWD = 0.65
 _FILTERS = {
     "photometric": "the photos have no texture there, or the method did not trust its matches; check the cameras",
     "geometric": "the depth maps do not agree; check the cameras, or lower --agreeing",
@@ -79,8 +79,8 @@ class _Fusion:
 
         keep, removed = _padded(np.ones(image.shape[:2], bool)), {}
         textured = known & _textured(image)
-        confirmed = textured & (support >= min(self.agreeing, len(others)))
-        # Agreement by chance leaves specks, where a surface leaves a patch.
+        confirmed = known & (support >= min(self.agreeing, len(others)))
+        # Agreement by chance leaves specks, where a surface leaves a patch. Its rim shows the backdrop.
         crowded = np.asarray(ops.box_filter(confirmed[..., None].astype(np.float32), 15))[..., 0] > _CROWD
         for name, passed in zip(_FILTERS, (textured, confirmed & crowded, conflicts <= support), strict=True):
             removed[name], keep = np.count_nonzero(keep & ~passed), keep & passed
@@ -109,7 +109,7 @@ def fuse(
     """The points of these views that pass three filters, each at the mean depth of the views that agree on it.
 
     The photometric filter wants texture, and the method's own trust. The geometric one wants `agreeing` neighbours to
-    agree, or all if there are fewer, and the same of a fair share of the pixels around. The one of visibility wants no
+    agree, or all if there are fewer, and the same of most of the pixels around. The one of visibility wants no
     more neighbours to contradict a point than to support it. A point that an earlier view has added is a duplicate.
 
     A view's neighbours are its best sources among the `views`, all of which need their depth maps.

@@ -43,7 +43,10 @@ def muon(learning_rate: float | optax.Schedule, *, clip: float = 1.0) -> optax.G
     """
 
     def as_matrix(weights: jax.Array) -> optax.contrib.MuonDimensionNumbers | None:
-        return optax.contrib.MuonDimensionNumbers((0, 1, 2), 3) if weights.ndim == 4 and weights.shape[3] > 2 else None
+        last = weights.ndim - 1
+        return (
+            optax.contrib.MuonDimensionNumbers(tuple(range(last)), last) if last > 2 and weights.shape[-1] > 2 else None
+        )
 
     def build(learning_rate: float) -> optax.GradientTransformation:
         shapes = functools.partial(jax.tree.map, as_matrix)

@@ -36,6 +36,21 @@ def test_views(samples, scene, floor):
 
 
 @pytest.mark.parametrize(
+    ("file", "originals"),
+    [
+        ("mvsnet.ckpt", (75.8, 82.9, 85.6)),
+        ("rmvsnet.pth", (69.8, 79.4, 72.9)),
+        ("patchmatchnet.ckpt", (69.9, 82.1, 93.3)),
+    ],
+)
+def test_multi_view_networks_score_as_the_originals(samples, file, originals):
+    estimator = jaxcorr.load(weights=samples.parent / "weights" / file)
+    for scene, original in zip(("hololens_table", "hololens_sofa", "tartanair"), originals, strict=True):
+        report = evaluate(estimator, open_dataset("mvsnet", samples / "mvs" / scene, views=[2]))
+        assert report.scores["all"]["within_5"] >= original - 1
+
+
+@pytest.mark.parametrize(
     ("name", "folder", "original"), [("middlebury-flow", "middlebury", 0.380), ("sintel", "sintel", 2.104)]
 )
 def test_raft_small_scores_as_the_original(samples, name, folder, original):

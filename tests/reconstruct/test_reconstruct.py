@@ -1,15 +1,18 @@
 import dataclasses
+import sys
 
 import jax.numpy as jnp
 import numpy as np
 import plyfile
 import pytest
+from scipy.spatial.distance import pdist
 
 import jaxcorr
 from jaxcorr import io
 from jaxcorr.cli import main
 from jaxcorr.io import colmap
-from jaxcorr.reconstruct import DepthMaps, fuse
+from jaxcorr.io.scenes import centre_of
+from jaxcorr.reconstruct import DepthMaps, find_cameras, fuse
 
 
 def reconstruct(scene, folder, estimator):
@@ -31,7 +34,7 @@ def depth_errors(scene, points, truth):
 def test_the_cloud_lies_on_the_true_surface_in_any_coordinates(scene_folder, tmp_path):
     scene, estimator = io.read_scene(scene_folder), jaxcorr.load("plane-sweep")
     cloud = reconstruct(scene, tmp_path / "near", estimator)
-    assert len(cloud.points) > 60 * 90 * 5 / 3
+    assert len(cloud.points) > 60 * 90 / 2
     assert len(cloud.points) + sum(cloud.removed.values()) == 60 * 90 * 5
     assert (errors := depth_errors(scene, cloud.points, io.read_depth(scene.photo(0).truth)[0])).mean() < 0.02
     assert np.mean(errors < 0.05) > 0.95  # A few are hidden from view 0.
@@ -94,4 +97,47 @@ def test_real_photos_become_depth_at_colmaps_own_points(samples, tmp_path):
     assert np.median(depth_errors(scene, own, depth)) < 0.01
     vertices = plyfile.PlyData.read(tmp_path / "cloud.ply")["vertex"]
     assert vertices.data.dtype.names == ("x", "y", "z", "nx", "ny", "nz", "red", "green", "blue")
-    assert len(vertices) > 30_000
+    assert len(vertices) > 10_000
+
+
+def test_a_surface_is_sampled_about_once(scene_folder, tmp_path):
+    maps = DepthMaps(scene := io.read_scene(scene_folder), tmp_path)
+    cloud = reconstruct(scene, tmp_path, jaxcorr.load("plane-sweep"))
+    first = fuse(maps, [0, 1, 2, 3, 4], progress=lambda views: views[:1])
+    assert len(first.points) < len(cloud.points) < 1.6 * len(first.points) < cloud.removed["duplicate"]
+
+
+@pytest.mark.full
+def test_the_temple_lies_in_its_box(samples, tmp_path):
+    with pytest.raises(SystemExit, match="0"):
+        main(["mvs", str(samples / "mvs/middlebury/templeSparseRing"), "-o", str(tmp_path)])
+    points = io.read_ply(tmp_path / "cloud.ply")
+    low, high = np.array([(-0.073568, 0.021728, -0.012445), (0.028855, 0.181892, 0.062736)])
+    assert len(points) > 100_000
+    assert ((points > low - 0.002) & (points < high + 0.002)).all(axis=1).mean() > 0.98
+    assert (np.ptp(points, axis=0) > 0.9 * (high - low)).all()
+
+
+@pytest.mark.full
+def test_plain_photos_get_the_cameras_of_their_own_model(samples, tmp_path):
+    known = io.read_scene(samples / "mvs/colmap_sample", max_size=500)
+    for view in range(5):
+        io.write_image(tmp_path / f"photos/{view}.png", known.read(view)[0])
+    with pytest.raises(SystemExit, match="0"):
+        main(["mvs", str(tmp_path / "photos"), "-o", str(tmp_path / "out"), "--max-size=250"])
+    assert len(io.read_ply(tmp_path / "out/cloud.ply")) > 3000
+    assert not find_cameras(tmp_path / "photos", tmp_path / "out/colmap")
+    found = io.read_scene(tmp_path / "out/colmap", photos=tmp_path / "photos")
+    gaps = [pdist([centre_of(scene.photo(view).camera) for view in range(5)]) for scene in (known, found)]
+    np.testing.assert_allclose(gaps[0] / gaps[0].mean(), gaps[1] / gaps[1].mean(), atol=0.1)
+
+
+def test_plain_photos_need_the_extra_and_replace_no_model(scene_folder, tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match="holds other files"):
+        find_cameras(scene_folder / "images", scene_folder / "cams")
+    with pytest.raises(ValueError, match="0 photos"):
+        find_cameras(scene_folder / "cams", tmp_path / "model")
+    monkeypatch.setitem(sys.modules, "pycolmap", None)
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .jaxcorr\[sfm\]"):
+        find_cameras(scene_folder / "images", tmp_path / "model")
+    assert not (tmp_path / "model").exists()

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.parametrize("name", jaxcorr.methods())
 
 @functools.cache
 def untrained(name):
-    return jaxcorr.load(name, weights="random")
+    return jaxcorr.load(name, weights="random", **({"planes": 13} if "planes" in find_method(name).defaults else {}))
 
 
 class Case:
@@ -80,7 +80,7 @@ def test_flat_images(name, value):
     if case.method.task == "flow":
         assert case.method.is_network or np.abs(result.flow).max() < 0.05
     else:
-        assert np.median(result.confidence) < 0.2
+        assert case.method.is_network or np.median(result.confidence) < 0.2
 
 
 def test_dim_and_12_bit_images_give_the_result_of_bright_ones(name):

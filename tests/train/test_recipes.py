@@ -131,7 +131,7 @@ def check_a_few_steps(runs, name, workdir, **settings):
         for key in before
     }
     assert np.mean(changed["params"]) > 0.8
-    assert set(changed.get("batch_stats", ())) <= {settings.get("stage") == "chairs"}
+    assert set(changed.get("batch_stats", ())) <= {settings.get("stage", "chairs") == "chairs"}
 
 
 @pytest.mark.full
@@ -183,3 +183,25 @@ def test_fine_tuning_starts_from_the_published_weights(samples, runs, tmp_path, 
 def test_the_recipe_on_generated_scenes_runs(runs, tmp_path, quick_compiler):
     check_a_few_steps(runs, "raft-small-generated", tmp_path, size=(32, 32), iterations=2)
     assert runs.lines(tmp_path)[-1]["generated/epe"] > 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("method", ["mvsnet", "r-mvsnet", "patchmatchnet"])
+def test_each_stage_of_the_multi_view_papers_runs(method, dtu_folder, runs, tmp_path, quick_compiler):
+    settings = {"data": dtu_folder, "method": method, "crop": (32, 64)} | ({} if "patch" in method else {"planes": 8})
+    check_a_few_steps(runs, "mvsnet", tmp_path / "run", **settings)
+    assert 0 < runs.lines(tmp_path / "run")[-1]["validation/abs_rel"] < 1
+
+
+def test_the_schedule_of_mvsnet(dtu_folder):
+    recipe, _ = build("mvsnet", {"data": dtu_folder})
+    assert (recipe.steps, recipe.batch_size, recipe.model.options["planes"]) == (100_000, 1, 256)
+    one = np.ones(1, np.float32)
+    state = jax.tree.map(lambda leaf: leaf + 20_000 * (leaf.dtype == np.int32), recipe.optimizer.init(one))
+    assert recipe.optimizer.update(one, state)[1].hyperparams["learning_rate"] == pytest.approx(1e-3 * 0.9**2)
+
+
+@pytest.mark.full
+def test_each_stage_of_the_recipe_on_generated_views_runs(runs, tmp_path, quick_compiler):
+    check_a_few_steps(runs, "mvsnet-generated", tmp_path, size=(32, 32), planes=8)
+    assert runs.lines(tmp_path)[-1]["generated/abs_rel"] > 0

@@ -1,4 +1,4 @@
-"""What the module of every network in the table must do."""
+"""What the module of every flow network in the table must do."""
 
 import functools
 
@@ -13,7 +13,7 @@ from jaxcorr import ops
 from jaxcorr.data import synthetic
 from jaxcorr.registry import find_method
 
-pytestmark = pytest.mark.parametrize("name", [name for name in jaxcorr.methods() if find_method(name).is_network])
+pytestmark = pytest.mark.parametrize("name", [name for name in jaxcorr.methods("flow") if find_method(name).is_network])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
