@@ -16,11 +16,18 @@ def examples(page):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/networks.md", "docs/video.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/networks.md", "docs/mvs-networks.md", "docs/video.md"]
+)
 def test_the_examples_run_and_write_their_files(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code := examples(page), {})
     assert {path.name for path in tmp_path.iterdir()} == set(re.findall(r'write_\w+\("(.*?)"', code))
+
+
+def test_the_example_of_a_cloud(scene_folder, tmp_path):
+    exec(examples("docs/multi-view.md"), names := {})
+    assert len(names["photos_to_cloud"](scene_folder, tmp_path / "out").points) > 1000
 
 
 @pytest.mark.full

@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 
 import jaxcorr
-from experiments.benchmarks import accuracy, speed, training, video
+from experiments.benchmarks import accuracy, scenes, speed, training, video
 from experiments.benchmarks.contenders import available
 from jaxcorr.registry import TASKS, find_method
 
@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--peers", metavar="PYTHON", help="the Python of an environment with requirements-peers.txt")
     parser.add_argument("--torch", metavar="PYTHON", help="the Python of an environment with requirements-torch.txt")
     parser.add_argument("--method", action="append", choices=jaxcorr.methods(), help="repeatable; by default all")
-    parser.add_argument("--only", choices=("accuracy", "speed", "video", "training"))
+    parser.add_argument("--only", choices=("accuracy", "speed", "video", "scenes", "training"))
     parser.add_argument("--repeats", type=int, default=15, help="warm runs, of which the median is taken")
     options = parser.parse_args()
     methods = options.method or jaxcorr.methods()
@@ -56,6 +56,8 @@ def main() -> None:
     streamed = {name: file for name, file in weights.items() if name in ("variational", "raft-small")}
     if options.only in (None, "video") and streamed:
         _print_table(video.HEADER, video.rows(streamed, samples))
+    if options.only in (None, "scenes") and "plane-sweep" in methods:
+        _print_table(scenes.HEADER, scenes.rows())
     if options.only in (None, "training") and "raft-small" in methods:
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats))
         _print_table(training.WAIT_HEADER, training.wait_rows())

@@ -1,9 +1,11 @@
 """Starting workers, and talking to them."""
 
 import contextlib
+import os
 import pickle
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -11,6 +13,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 import jaxcorr
+
+# The command's own peak; that of a child process would also count this one's.
+_MEASURED = """
+import atexit, jaxcorr.cli
+from experiments.benchmarks.worker import host_peak
+atexit.register(lambda: print(host_peak()))
+jaxcorr.cli.main()
+"""
 
 
 class Run(NamedTuple):
@@ -59,3 +69,11 @@ def start(name: str, pythons: Pythons) -> Iterator[Contender]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin and process.stdout
         yield Contender(process.stdin, process.stdout)
+
+
+def command_peak(arguments: list[str]) -> int:
+    """The peak memory of a command of jaxcorr, which gets a temporary folder for its output."""
+    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    with tempfile.TemporaryDirectory() as output:
+        command = [sys.executable, "-c", _MEASURED, *arguments, "--output", output]
+        return int(subprocess.check_output(command, env=environment, text=True).split()[-1])
