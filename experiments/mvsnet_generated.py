@@ -1,4 +1,4 @@
-"""MVSNet from scratch on generated scenes, with nothing to download. The defaults suit ten minutes on 2 cores."""
+"""MVSNet from scratch on generated scenes, with nothing to download. The defaults suit a quarter of an hour on 2 cores."""
 
 import jaxcorr
 from jaxcorr import train
@@ -6,7 +6,7 @@ from jaxcorr.train import depth
 
 
 def recipe(
-    steps: int = 1500,
+    steps: int = 3000,
     batch_size: int = 2,
     size: tuple[int, int] = (96, 128),
     sources: int = 2,

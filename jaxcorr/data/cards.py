@@ -57,7 +57,8 @@ def depth_scene(
     intrinsics = jnp.diag(jnp.stack([focal, focal, 1.0])).at[:2, 2].set(middle)
 
     # On a plane, inverse depth is linear in the reference image. It must stay in range wherever the layer can be.
-    levels = jnp.sort(jax.random.uniform(keys[2], (1 + shapes,), minval=0.02, maxval=0.98))
+    levels = jax.random.uniform(keys[2], (1 + shapes,), minval=0.02, maxval=0.98)
+    levels = 0.75 * levels[0] + (1 - 0.75 * levels[0]) * levels.at[0].set(0)  # Cards lie before the backdrop.
     reach = jnp.full(1 + shapes, side / 2).at[0].set(sum(size))
     slopes = (jnp.minimum(levels, 1 - levels) / reach)[:, None] * jax.random.uniform(
         keys[3], (1 + shapes, 2), minval=-1

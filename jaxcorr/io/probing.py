@@ -26,7 +26,7 @@ def _matched_points(
     distances, axes = np.linalg.norm(centres - centres[view], axis=1), np.asarray(cameras.rotation)[:, 2]
     fit = np.flatnonzero((distances > 1e-6 * distances.max()) & (axes @ axes[view] > _WIDEST_TURN))
     nearest = fit[np.argsort(distances[fit], kind="stable")]
-    partners = [nearest[rank] for rank in _PARTNERS if rank < len(nearest)]
+    partners = [int(nearest[rank]) for rank in _PARTNERS if rank < len(nearest)]
     points, found = np.empty((len(partners), *_SIZE, 3)), np.empty((len(partners), *_SIZE), bool)
     for number, other in enumerate(partners):
         first, second = (seen_from(cameras.select(member), centres[view], distances[other]) for member in (view, other))

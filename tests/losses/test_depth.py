@@ -7,6 +7,7 @@ from jaxcorr import losses
 
 RNG = np.random.default_rng(0)
 TRUTH, VALID = RNG.uniform(0.5, 5, (2, 4, 6)), RNG.random((2, 4, 6)) > 0.3
+VALID[:, 0, 2], TRUTH[:, 0, 2] = True, 3
 TRUTH[0, 0, 0], TRUTH[1, 2, 2], VALID[0, 0, 0], VALID[1, 2, 2] = np.nan, np.inf, True, True
 RANGES = np.array([[1.0, 4.0], [2.0, 6.0]])
 
