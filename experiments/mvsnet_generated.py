@@ -1,4 +1,4 @@
-"""MVSNet from scratch on generated scenes, with nothing to download. The defaults suit a quarter of an hour on 2 cores."""
+"""MVSNet from scratch on generated scenes, with nothing to download. The defaults suit 15 minutes on a CPU."""
 
 import jaxcorr
 from jaxcorr import train

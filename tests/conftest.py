@@ -46,10 +46,10 @@ def dtu_folder(tmp_path):
     (folder / "Cameras/train").mkdir(parents=True)
     (folder / "Cameras/pair.txt").write_text(all_pairs(3))
     (images, cameras, _), depths = jax.device_get(cards.depth_scene(jax.random.key(0), (64, 96), shapes=0))
-    small = geometry.resize_camera(cameras._replace(translation=430 * cameras.translation), (4, 4), (1, 1))
+    small = geometry.Camera(cameras.intrinsics / [[4], [4], [1]], cameras.rotation, 430 * cameras.translation)
     for view, scan in itertools.product(range(3), (1, 2, 3)):
         write_cam(folder / f"Cameras/train/{view:08d}_cam.txt", jax.device_get(small.select(view)), "425 2.5")
-        depth = 430 * depths[view].reshape(16, 4, 24, 4).mean(axis=(1, 3))
+        depth = 430 * depths[view, ::4, ::4]
         io.write_depth(folder / f"Depths/scan{scan}_train/depth_map_{view:04d}.pfm", depth)
         for light in range(7):
             io.write_image(folder / f"Rectified/scan{scan}_train/rect_{view + 1:03d}_{light}_r5000.png", images[view])

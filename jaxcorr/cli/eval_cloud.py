@@ -3,12 +3,12 @@
 import json
 import statistics
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import jaxcorr
-from jaxcorr.cli.console import print_table, say, track
+from jaxcorr.cli.console import print_table, say, tell, track
 
 
 def eval_cloud(
@@ -26,7 +26,7 @@ def eval_cloud(
     if threshold is None:
         protocol, scores = _dtu(cloud, truth, scan)
     else:
-        score = jaxcorr.evaluate.f_score(jaxcorr.io.read_ply(cloud), jaxcorr.io.read_ply(truth), threshold)
+        score = jaxcorr.evaluate.f_score(_read(cloud), _read(truth), threshold)
         protocol, scores = f"% of all points closer than {threshold:g} to the other cloud", {"all": score._asdict()}
     if as_json:
         print(json.dumps({"protocol": protocol, "scores": scores}, indent=2))
@@ -43,9 +43,21 @@ def _dtu(cloud: Path, root: Path, scan: int | None) -> tuple[str, dict[str, dict
     if not (files := found if scan is None else {scan: cloud}):
         raise ValueError(f"{cloud} has no cloud of a test scan, such as scan1/cloud.ply.")
     scores = {
-        f"scan{number}": jaxcorr.evaluate.dtu_score(jaxcorr.io.read_ply(file), root, number)._asdict()
+        f"scan{number}": jaxcorr.evaluate.dtu_score(_read(file), root, number)._asdict()
         for number, file in track(list(files.items()), "DTU")
     }
     mean = {name: statistics.mean(row[name] for row in scores.values()) for name in jaxcorr.evaluate.DTUScore._fields}
     tested = f"{len(files.keys() & DTU_TEST_SCANS)} of the {len(DTU_TEST_SCANS)} test scans"
     return f"DTU's protocol, in mm; the mean has {tested}", scores | {"all": mean}
+
+
+def _read(path: Path) -> Any:
+    """Scanners mark a missing point as NaN."""
+    import numpy as np
+
+    points = jaxcorr.io.read_ply(path)
+    if not (finite := np.isfinite(points).all(axis=1)).any():
+        raise ValueError(f"{path} has no points.")
+    if not finite.all():
+        tell(f"Left out of {path}, since they are not finite: {np.count_nonzero(~finite)} points.")
+    return points[finite]

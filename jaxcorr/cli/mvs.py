@@ -18,6 +18,7 @@ def mvs(
         ),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the depth maps and the cloud.")],
+    photos: Annotated[Path | None, typer.Option(help="The folder of a COLMAP model's photos, if elsewhere.")] = None,
     views: options.ViewIds = None,
     sources: options.Sources = None,
     max_size: Annotated[
@@ -37,9 +38,11 @@ def mvs(
     estimator = options.load_estimator("mvs", method, weights, settings)
     if output.resolve() == folder.resolve():
         raise ValueError(f"{output} is the scene itself, whose depths/ is for the true depth; choose another folder.")
-    reading = options.given(max_size=max_size, depth_line=depth_line, camera_scale=camera_scale)
+    reading = options.given(max_size=max_size, depth_line=depth_line, camera_scale=camera_scale, photos=photos)
     if io.has_cameras(folder):
         scene = io.read_scene(folder, **reading)
+    elif unfit := sorted(reading.keys() - {"max_size"}):
+        raise ValueError(f"{folder} has no cameras, so --{unfit[0].replace('_', '-')} does not apply; leave it out.")
     else:
         with working("Finding the cameras by structure from motion"):
             reconstruct.find_cameras(folder, output / "colmap")
@@ -48,10 +51,19 @@ def mvs(
     if not chosen:
         raise ValueError(f"No view of {folder} has a source view with an image and a camera; check its pair.txt.")
 
-    maps, ply, picture = reconstruct.DepthMaps(scene, output), output / "cloud.ply", output / "cloud.png"
+    maps = reconstruct.DepthMaps(scene, output)
+    # A look at a few views must not replace the cloud of more.
+    others = (
+        views
+        and (output / "cloud.ply").exists()
+        and any(maps.files(view).depth.exists() for view in scene.photos.keys() - chosen)
+    )
+    ply, picture = (output / f"{'chosen-views' if others else 'cloud'}.{suffix}" for suffix in ("ply", "png"))
     outputs = [ply, picture, *(path for view in chosen for path in maps.files(view))]
     inputs = [path for photo in scene.photos.values() for path in (photo.image, photo.truth)]
     check_outputs([(path, (path.suffix,), "an output") for path in outputs], inputs)
+    for view in chosen:
+        maps.check_own(view)
     scene.check_views(chosen, **options.given(sources=sources))
     for note in scene.notes:
         tell(note)

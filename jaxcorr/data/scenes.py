@@ -9,7 +9,6 @@ from typing import Any
 from jaxcorr import io
 from jaxcorr.data.samples import Listing, Sample, Split, Truth
 from jaxcorr.io.files import read_lines
-from jaxcorr.io.scenes import resized_camera
 
 Listed = tuple[Listing, tuple[str, ...]]
 """With notes for the user."""
@@ -71,9 +70,9 @@ def list_dtu(root: Path, split: Split, sources: int = 4, **others: Any) -> Liste
     if not folders:
         return {}, ()
     pairs = io.read_pairs(root / "Cameras/pair.txt")
-    # The cameras describe the depth maps, which have a quarter of the photos' size.
+    # The cameras describe the depth maps, and were made by dividing the photos' by 4.
     small = {view: io.read_cam(root / f"Cameras/train/{view:08d}_cam.txt").camera for view in pairs}
-    cameras = {view: resized_camera(camera, (1, 1), (4, 4)) for view, camera in small.items()}
+    cameras = {view: camera._replace(intrinsics=camera.intrinsics * [[4], [4], [1]]) for view, camera in small.items()}
     trained = folders.keys() - {*DTU_TEST_SCANS, *_DTU_VALIDATION_SCANS, *_DTU_UNUSED_SCANS}
     for scan in sorted(trained if split == "training" else folders.keys() & _DTU_VALIDATION_SCANS):
         images, depths = _files(folders[scan]), _files(root / "Depths" / folders[scan].name)

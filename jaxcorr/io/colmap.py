@@ -181,6 +181,12 @@ def find_model(folder: Path) -> list[Path] | None:
         if f"cameras{suffix}" in files and f"images{suffix}" in files:
             names = (f"{stem}{suffix}" for stem in ("cameras", "images", "points3D"))
             return [files.get(name.lower(), folder / name) for name in names]
+    if part := next(
+        (files[name] for name in ("cameras.bin", "images.bin", "points3d.bin", "points3d.txt") if name in files), None
+    ):
+        raise ValueError(
+            f"{part} is part of a COLMAP model, but its cameras or images file is missing; copy all three."
+        )
     return None
 
 

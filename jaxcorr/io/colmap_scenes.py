@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxcorr.geometry import Camera
 from jaxcorr.io.colmap import find_model, read_model
 from jaxcorr.io.files import list_files
@@ -13,8 +15,11 @@ from jaxcorr.io.sparse import NO_PLAN, plan_views
 
 
 def find_colmap(folder: Path) -> list[Path] | None:
-    """The files of the model at the root, in `sparse/` or in `sparse/0/`."""
-    return next(filter(None, map(find_model, (folder, folder / "sparse", folder / "sparse/0"))), None)
+    """The files of the model at the root, in `sparse/`, or in the first numbered folder of that."""
+    numbered = sorted(
+        (path for path in folder.glob("sparse/*") if path.name.isdecimal()), key=lambda path: int(path.name)
+    )
+    return next(filter(None, map(find_model, (folder, folder / "sparse", *numbered))), None)
 
 
 def read_colmap_scene(folder: Path, files: list[Path], photo_folder: Path | None = None) -> Scene:
@@ -25,13 +30,19 @@ def read_colmap_scene(folder: Path, files: list[Path], photo_folder: Path | None
     home = photo_folder or folder
     above = folder.resolve().parents[:2] if find_model(folder) and not photo_folder else ()  # Beside `sparse`.
     places = [home / "images", home, *(parent / "images" for parent in above)]
-    images = find_photos(places, [shot.name for shot in model.shots], files[1])
+    images = find_photos(
+        places,
+        [shot.name for shot in model.shots],
+        files[1],
+        "; if they lie elsewhere, give --photos (photos= in Python)",
+    )
     try:
         pinholes = {number: model.lenses[number].pinhole() for number in {shot.lens for shot in model.shots}}
     except ValueError as error:
         raise ValueError(f"{files[0]}: {error}") from None
 
-    has_points = len(model.points) and any(len(shot.points) for shot in model.shots)
+    observed = np.concatenate([shot.points for shot in model.shots])
+    has_points = 2 * np.isin(observed, model.point_ids).sum() > len(observed)  # Of a cut-off file, too few are left.
     plans, photos = plan_views(model) if has_points else [NO_PLAN] * len(images), {}
     for view, (shot, image, (sources, depth_range)) in enumerate(zip(model.shots, images, plans, strict=True)):
         fields: Any = pinholes[shot.lens], shot.rotation, shot.translation

@@ -65,5 +65,5 @@ def plan_by_matching(scene: Scene, file: Path) -> Scene:
             f"{file}: with these cameras, no two photos match. Check that they map world to camera, with x right, "
             "y down and z forward, and that the photos overlap."
         )
-    note = "There are no sparse points, so the sources and the depth ranges come from a coarse match."
+    note = "For lack of sparse points, the sources and the depth ranges come from a coarse match."
     return dataclasses.replace(scene, photos=photos, notes=(*scene.notes, note))

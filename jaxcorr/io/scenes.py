@@ -74,7 +74,14 @@ class Scene:
             raise ValueError(
                 f"View {view} of {self.folder} has no source view, so {reference.image.name} can get no depth."
             )
-        return [view, *reference.sources[:sources]]
+        group = [view, *reference.sources[:sources]]
+        centres = np.array([centre_of(self.photo(member).camera) for member in group])
+        if np.abs(centres - centres[0]).max() < 1e-6 * reference.depth_range[0]:
+            raise ValueError(
+                f"{reference.image} has its camera at the same place as those of its sources, views "
+                f"{', '.join(map(str, group[1:]))}, so there is no baseline to find depth from."
+            )
+        return group
 
     def check_views(self, views: Iterable[int], sources: int = 4) -> None:
         """Raises now what `views` would raise later for any of these, such as for a damaged image."""
@@ -127,7 +134,7 @@ def apparent_scale(camera: Camera, size: tuple[int, ...]) -> float:
     return 1.0 if 0.7 < (x + y) / 2 < 1.4 or not 0.8 < x / y < 1.25 else 2 / (x + y)
 
 
-def find_photos(places: Sequence[Path], names: Sequence[str], listing: Path) -> list[Path]:
+def find_photos(places: Sequence[Path], names: Sequence[str], listing: Path, advice: str = "") -> list[Path]:
     """The photos that the file `listing` names, in the place that holds most of them. Letter case may differ."""
     by_case = functools.cache(lambda folder: {path.name.casefold(): path for path in folder.glob("*")})
 
@@ -137,7 +144,7 @@ def find_photos(places: Sequence[Path], names: Sequence[str], listing: Path) -> 
     options = ([find(place / name) for name in names] for place in places)
     photos = max(options, key=lambda paths: sum(map(Path.is_file, paths)))
     if missing := [photo for photo in photos if not photo.is_file()]:
-        cause = f"No such photo, but {listing.name} lists it; {len(missing)} of its {len(names)} are missing"
+        cause = f"No such photo, but {listing.name} lists it; {len(missing)} of its {len(names)} are missing{advice}"
         raise FileNotFoundError(errno.ENOENT, cause, str(missing[0]))
     return photos
 

@@ -20,7 +20,7 @@ NO_PLAN: Plan = (), (1.0, 2.0)
 
 def _depth_range(depths: Float[np.ndarray, " N"]) -> tuple[float, float]:
     near, far = 1 / np.percentile(depths, (1, 99))
-    margin = max(_MARGIN * (near - far), 0.05 * near)
+    margin = max(_MARGIN * (near - far), 0.05 * near, near / (1 + len(depths)))  # A few points say little.
     return float(1 / (near + margin)), float(1 / max(far - margin, far / 2))
 
 

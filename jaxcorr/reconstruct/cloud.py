@@ -12,6 +12,7 @@ from jaxcorr import geometry, ops
 from jaxcorr.geometry import Camera
 from jaxcorr.io.scenes import centre_of, seen_from
 from jaxcorr.reconstruct.depth_maps import DepthMaps
+from jaxcorr.reconstruct.programs import ProgramLimit
 
 _NEIGHBOURS = 8
 _CANVAS_STEP = 64  # Maps are padded to a multiple of this, so that photos of nearly one size compile once.
@@ -52,6 +53,7 @@ class _Fusion:
         self.maps, self.agreeing, self.chosen, self.waiting = maps, agreeing, set(views), set(views)
         self.camera_of = functools.cache(lambda view: maps.scene.read(view)[1])  # Finding it decodes the photo.
         self.covered: dict[int, UInt8[np.ndarray, " N"]] = {}  # A bit for each pixel.
+        self.programs = ProgramLimit()
 
     def _cover(self, view: int, pixels: Float[np.ndarray, "N 2"], size: tuple[int, ...]) -> None:
         mask, (x, y) = np.zeros(size, bool), np.rint(pixels).astype(int).T
@@ -70,6 +72,7 @@ class _Fusion:
             return _padded(depth / np.float32(unit)), _padded(known), seen_from(self.camera_of(member), centre, unit)
 
         (depth, known, camera), backers = load(view), {}
+        self.programs.make_room(depth.shape)
         total, support, conflicts = depth.copy(), np.zeros(depth.shape, int), np.zeros(depth.shape, int)
         for other in others:
             votes = geometry.compare_depths(depth, known, camera, *(theirs := load(other)))

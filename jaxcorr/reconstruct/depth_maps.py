@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float
 from jaxcorr import io, viz
 from jaxcorr.io.arrays import digest
 from jaxcorr.io.files import PathLike, atomic_write
+from jaxcorr.reconstruct.programs import ProgramLimit
 from jaxcorr.registry import Estimator
 
 FORMAT_VERSION = 1
@@ -32,6 +33,7 @@ class DepthMaps:
 
     def __init__(self, scene: io.Scene, folder: PathLike) -> None:
         self.scene, self.folder = scene, Path(folder)
+        self._programs = ProgramLimit()
         self._stems = collections.Counter(photo.image.stem.casefold() for photo in scene.photos.values())
 
     def files(self, view: int) -> Files:
@@ -41,8 +43,15 @@ class DepthMaps:
         names = ("depths/{}.pfm", "confidence/{}.pfm", "previews/{}.png", ".jaxcorr/{}.png", ".jaxcorr/{}.json")
         return Files(*(self.folder / name.format(stem) for name in names))
 
+    def check_own(self, view: int) -> None:
+        """Raises if a file from elsewhere, such as a true depth, lies where one of the view's would go."""
+        files = self.files(view)
+        if not files.record.is_file() and (other := next(filter(Path.exists, files), None)):
+            raise ValueError(f"{other} is not from an earlier run, and would be replaced; choose another folder.")
+
     def compute(self, estimator: Estimator, view: int, *, sources: int = 4, sparse: bool = False) -> bool:
         """Writes a view's files, and returns True; unless these very inputs and settings have already made them."""
+        self.check_own(view)
         views, files = self.scene.views(view, sources), self.files(view)
         origin = {
             "format": FORMAT_VERSION,
@@ -58,7 +67,10 @@ class DepthMaps:
 
         if all(file.is_file() for file in files) and files.record.read_bytes() == record():
             return False
+        self._programs.make_room(views.images.shape)
         result = estimator(views)
+        with atomic_write(files.record) as file:  # It marks the files as ours, even if the run ends among them.
+            file.write(b"{}")
         valid = result.valid if sparse else None
         io.write_depth(files.depth, result.depth, valid)
         io.write_pfm(files.confidence, result.confidence)

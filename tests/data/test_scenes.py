@@ -29,7 +29,9 @@ def test_dtu_in_a_bucket(dtu_folder, bucket):
 
 def test_a_crop_keeps_images_cameras_and_depth_together(dtu_folder):
     feed = train.depth.crops([open_dataset("dtu", dtu_folder)], (32, 64), sources=3)
-    (images, cameras, _), depth, valid = jax.jit(feed.prepare)(None, feed.read(feed.examples[0], np.random.default_rng(1)))
+    (images, cameras, _), depth, valid = jax.jit(feed.prepare)(
+        None, feed.read(feed.examples[0], np.random.default_rng(1))
+    )
     assert (images.shape, valid.all()) == ((4, 32, 64, 3), True)
     np.testing.assert_array_equal(images[1], images[3])
     tried = depth[..., None] * np.array([1, 0.93, 1.07])

@@ -29,7 +29,7 @@ def write_model(folder, *, camera="PINHOLE 60 40 50 52 30 20", scale=1, centres=
     return folder
 
 
-@pytest.mark.parametrize("place", [".", "sparse", "sparse/0"])
+@pytest.mark.parametrize("place", [".", "sparse", "sparse/0", "sparse/1"])
 def test_a_text_model(tmp_path, place):
     scene = io.read_scene(write_model(tmp_path, place=place))
     assert [photo.image.name for photo in scene.photos.values()] == ["a.png", "b #2.png", "blind.png", "c.png", "z.png"]
@@ -112,6 +112,12 @@ def test_every_pixel_shows_what_its_camera_says(tmp_path, camera, distort, max_s
 def test_faults_name_their_file(tmp_path, options, message):
     with pytest.raises(ValueError, match=message):
         io.read_scene(write_model(tmp_path, **options)).check_views([0])
+
+
+def test_part_of_a_model_does_not_pass_for_plain_photos(tmp_path):
+    (write_model(tmp_path) / "sparse/0/images.txt").unlink()
+    with pytest.raises(ValueError, match=r"points3D\.txt is part of a COLMAP model"):
+        io.has_cameras(tmp_path)
 
 
 def test_a_missing_photo_is_named(tmp_path):

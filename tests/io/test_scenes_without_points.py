@@ -39,12 +39,13 @@ def test_a_par_file_as_windows_saves_it(tmp_path):
     assert repr(io.read_scene(tmp_path).photos) == repr(clean.photos)
 
 
-def test_a_colmap_model_of_known_poses(tmp_path):
+@pytest.mark.parametrize(("seen", "points"), [("", ""), ("0 0 1 0 0 2 0 0 3", "1 0 0 3 0 0 0 0.5")])
+def test_a_colmap_model_of_known_poses_or_with_its_points_cut_off(tmp_path, seen, points):
     write_par(tmp_path).unlink()
     (tmp_path / "cameras.txt").write_text("1 SIMPLE_PINHOLE 160 120 160 80 60")
-    poses = (f"{n} 1 0 0 0 {x} {y} {z} 1 view {n}.png\n\n" for n, (x, y, z) in enumerate(CAMERAS.translation))
+    poses = (f"{n} 1 0 0 0 {x} {y} {z} 1 view {n}.png\n{seen}\n" for n, (x, y, z) in enumerate(CAMERAS.translation))
     (tmp_path / "images.txt").write_text("".join(poses))
-    (tmp_path / "points3D.txt").touch()
+    (tmp_path / "points3D.txt").write_text(points)
     assert_planned(io.read_scene(tmp_path))
 
 
@@ -81,3 +82,10 @@ def test_a_later_photo_that_was_resized_is_noticed(scene_folder):
     io.write_image(file := scene_folder / "images/00000003.png", io.read_image(file)[::2, ::2])
     with pytest.raises(ValueError, match=r"00000003\.png is 45x30, but its camera seems made for about 90x60"):
         io.read_scene(scene_folder).check_views([0])
+
+
+def test_a_view_whose_sources_are_at_its_own_place_is_named(scene_folder):
+    (scene_folder / "cams/00000003_cam.txt").write_text((scene_folder / "cams/00000000_cam.txt").read_text())
+    io.read_scene(scene_folder).check_views([3])
+    with pytest.raises(ValueError, match=r"00000003\.png has its camera at the same place .* views 0, so there is no"):
+        io.read_scene(scene_folder).check_views([3], sources=1)

@@ -1,6 +1,7 @@
 import dataclasses
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import plyfile
@@ -141,3 +142,28 @@ def test_plain_photos_need_the_extra_and_replace_no_model(scene_folder, tmp_path
     with pytest.raises(ModuleNotFoundError, match=r"pip install .jaxcorr\[sfm\]"):
         find_cameras(scene_folder / "images", tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+def test_a_true_depth_and_a_larger_cloud_are_not_replaced(scene_folder, tmp_path, capsys):
+    def run(output, *options, status="0"):
+        with pytest.raises(SystemExit, match=status):
+            main(["mvs", str(scene_folder), "-o", str(tmp_path / output), *options])
+
+    io.write_depth(truth := tmp_path / "other/depths/00000003.pfm", np.ones((2, 2)))
+    run("other", status="1")
+    assert "00000003.pfm is not from an earlier run" in capsys.readouterr().err
+    assert list(truth.parent.iterdir()) == [truth]
+    run("out")
+    whole = (tmp_path / "out/cloud.ply").read_bytes()
+    run("out", "--view=2")
+    assert (tmp_path / "out/cloud.ply").read_bytes() == whole != (tmp_path / "out/chosen-views.ply").read_bytes()
+
+
+def test_programs_are_dropped_after_many_sizes(scene_folder, tmp_path, monkeypatch):
+    jaxcorr.register("flat", "mvs", lambda views: jnp.ones(views.images.shape[1:3]))
+    monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(size))
+    maps, cleared = DepthMaps(scene := io.read_scene(scene_folder), tmp_path / "out"), []
+    for size in [*range(20, 32), 20, 32, 33]:
+        maps.scene = dataclasses.replace(scene, max_size=size)
+        maps.compute(jaxcorr.load("flat"), 0)
+    assert cleared == [32]

@@ -19,6 +19,7 @@ from jaxcorr.models.mvs.network import DepthNetwork, range_ends
 from jaxcorr.results import Prediction
 
 _STRIDE = 4
+_USUAL_PLANES = 192
 _GRU_WIDTHS = (16, 4, 2)
 
 
@@ -75,7 +76,8 @@ class RMVSNet(DepthNetwork):
     """Its estimates are the best plane at a quarter of the size, and that depth enlarged and refined.
 
     Neither has a gradient. It learns from its `logits`, which with `keep_all` are in the extras beside the depths of
-    the `planes`. The confidence is the best plane's probability.
+    the `planes`. The confidence is the best plane's probability. With over 192 planes, which share a peak among
+    more of them, it is raised in proportion.
 
     Attributes:
         planes: How many depths to try.
@@ -84,7 +86,7 @@ class RMVSNet(DepthNetwork):
         half_pixel: Read the intrinsics as if pixel centres sat at 0.5, as the published weights' code does.
     """
 
-    planes: int = 192
+    planes: int = _USUAL_PLANES
     inverse: bool = True
     refinements: int = 20
     half_pixel: bool = False
@@ -118,7 +120,8 @@ class RMVSNet(DepthNetwork):
         last, logits = sweep(Sweep(hidden, lowest, lowest, lowest), jnp.moveaxis(planes, -1, 0), features, cameras)
 
         depth = 1 / ops.enlarge(1 / last.best_depth, _STRIDE)
-        sure = ops.enlarge(jnp.exp(last.best_logit - last.log_total), _STRIDE)
+        sure = jnp.exp(last.best_logit - last.log_total) * max(self.planes / _USUAL_PLANES, 1)
+        sure = ops.enlarge(jnp.minimum(sure, 1), _STRIDE)
         if self.refinements:
             options = {"planes": self.planes, "inverse": self.inverse, "iterations": self.refinements}
             depth = classical.refine_depth(*lax.stop_gradient((views, depth)), **options)
