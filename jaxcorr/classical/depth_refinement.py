@@ -66,7 +66,7 @@ def refine_depth(
         def add(total: Array, source: tuple[Array, Camera]) -> tuple[Array, None]:
             return total + jax.grad(mismatch)(label, *source) / (len(images) - 1), None
 
-        roughness = 2 * smoothness * sum(bond * step for bond, step in zip(bonds, differences(label), strict=True))
+        roughness = 2 * smoothness * (jnp.stack(bonds) * jnp.stack(differences(label))).sum(axis=0)
         slope, _ = lax.scan(add, roughness, (images[1:], views.cameras.select(slice(1, None))))
         # How steep the energy is depends on the texture and the baseline, so only gentle slopes shorten the step.
         return (label - length * slope / (jnp.abs(slope) + 0.1)).clip(start - 1, start + 1), None

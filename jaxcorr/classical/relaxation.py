@@ -18,6 +18,7 @@ def relax(
     links: Float[Array, "2 H W"],
     sweeps: int,
     damping: float,
+    implicit: bool = False,
 ) -> Float[Array, "2 H W"]:
     """Approaches the change `d` of a flow `w` that minimises
 
@@ -33,6 +34,7 @@ def relax(
         links: The weights `right` and `down` of each pixel's links to its neighbours; zero where there is none.
         sweeps: How many.
         damping: Above 0. It decides the pixels that neither data nor links decide.
+        implicit: Differentiate the solution of the system, and not the sweeps.
     """
     _, height, width = flow.shape
     if height % 2 or not width % 2:
@@ -40,32 +42,48 @@ def relax(
     # A link is stored at its left or upper end.
     steps = ((0, 1), (0, -1), (1, width), (1, -width))
 
-    start, links = flow.reshape(2, -1), materialize(links).reshape(2, -1)
-    start_at, link_at = _shifter(start, width), _shifter(links, width)
-    pull, total = jnp.zeros(()), damping
-    for axis, step in steps:
-        link = link_at(min(step, 0))[axis]
-        pull, total = pull + link * (start_at(step) - start), total + link
-    tensor = MotionTensor(*(entry.ravel() for entry in tensor))
-    system = _by_colour(jnp.stack([*tensor.inverse(total), pull[0] - tensor.xt, pull[1] - tensor.yt]))
+    links = materialize(links).reshape(2, -1)
+    link_at, tensor = _shifter(links, width), MotionTensor(*(entry.ravel() for entry in tensor))
+    ties = [(step, link_at(min(step, 0))[axis]) for axis, step in steps]
 
-    link_at = _shifter(_by_colour(links), width)
+    def pull(field: Float[Array, "2 N"]) -> Float[Array, "2 N"]:
+        """Of its neighbours on each pixel."""
+        field_at = _shifter(field, width)
+        return sum((link * (field_at(step) - field) for step, link in ties), jnp.zeros(()))
 
-    def update(own: Float[Array, "2 N"], other: Float[Array, "2 N"], colour: int) -> Float[Array, "2 N"]:
-        inverse, (u, v) = system[colour, :3], system[colour, 3:]
-        other_at = _shifter(other, width)
-        for axis, step in steps:
-            offset = (colour + step) // 2
-            link = link_at(0)[colour, axis] if step > 0 else link_at(offset)[1 - colour, axis]
-            u, v = u + link * other_at(offset)[0], v + link * other_at(offset)[1]
-        return materialize(own + _OVERSHOOT * (inverse[:2] * u + inverse[1:] * v - own))
+    inverse, paired_at = tensor.inverse(sum((link for _, link in ties), damping)), _shifter(_by_colour(links), width)
 
-    def sweep(_: Array, change: tuple[Array, Array]) -> tuple[Array, Array]:
-        red = update(change[0], change[1], 0)
-        return red, update(change[1], red, 1)
+    def solve(force: Float[Array, "2 N"]) -> Float[Array, "2 N"]:
+        system = _by_colour(jnp.stack([*inverse, *force]))
 
-    zero = jnp.zeros((2, system.shape[-1]), system.dtype)
-    return materialize(jnp.stack(lax.fori_loop(0, sweeps, sweep, (zero, zero)), axis=-1)).reshape(flow.shape)
+        def update(own: Float[Array, "2 n"], other: Float[Array, "2 n"], colour: int) -> Float[Array, "2 n"]:
+            inverse, (u, v) = system[colour, :3], system[colour, 3:]
+            other_at = _shifter(other, width)
+            for axis, step in steps:
+                offset = (colour + step) // 2
+                link = paired_at(0)[colour, axis] if step > 0 else paired_at(offset)[1 - colour, axis]
+                u, v = u + link * other_at(offset)[0], v + link * other_at(offset)[1]
+            return materialize(own + _OVERSHOOT * (inverse[:2] * u + inverse[1:] * v - own))
+
+        def sweep(_: Array, change: tuple[Array, Array]) -> tuple[Array, Array]:
+            red = update(change[0], change[1], 0)
+            return red, update(change[1], red, 1)
+
+        zero = jnp.zeros((2, system.shape[-1]), system.dtype)
+        return materialize(jnp.stack(lax.fori_loop(0, sweeps, sweep, (zero, zero)), axis=-1)).reshape(2, -1)
+
+    def multiply(change: Float[Array, "2 N"]) -> Float[Array, "2 N"]:
+        u, v = change
+        return (
+            jnp.stack([tensor.xx * u + tensor.xy * v, tensor.xy * u + tensor.yy * v]) + damping * change - pull(change)
+        )
+
+    force = pull(flow.reshape(2, -1)) - jnp.stack([tensor.xt, tensor.yt])
+    # The matrix is symmetric, so the adjoint system is the same one, with the incoming gradient as its force.
+    change = (
+        lax.custom_linear_solve(multiply, force, lambda _, b: solve(b), symmetric=True) if implicit else solve(force)
+    )
+    return change.reshape(flow.shape)
 
 
 def _by_colour(vectors: Float[Array, "K N"]) -> Float[Array, "2 K n"]:

@@ -11,6 +11,7 @@ from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, Real
 
+from jaxcorr.classical.pairwise import lowest, lowest_of
 from jaxcorr.ops import Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import is_concrete
@@ -110,19 +111,47 @@ def _aggregate(
             raise ValueError(f"Need a penalty for each of the {paths} paths, got shape {penalty.shape}.")
         return [materialize(prepare(penalty[..., i], path_type)) for i in range(paths)]
 
-    # Labels go first, so that every operation over them runs on whole rows of pixels.
-    volume, accept = materialize(jnp.moveaxis(cost, -1, 0)), functools.partial(prepare, dtype=path_type)
+    accept = functools.partial(prepare, dtype=path_type)
     every = [_Path(*step, *pair) for step, *pair in zip(DIRECTIONS[:paths], penalties(p1), penalties(p2), strict=True)]
-
     # Horizontal paths are vertical paths of the transposed volume.
+    across = [[_Path(path.dy, path.dx, path.p1.T, path.p2.T)] for path in every[:2]]
+    along = [[path for path in every if path.dy == dy] for dy in (1, -1)]
+
+    # Labels go before the pixels of a row, so that every operation over them runs on whole rows.
+    if jnp.issubdtype(path_type, jnp.floating):
+        # A traced temperature of 0 cannot choose the hard form.
+        cost, soft = accept(cost), None if temperature is None else jnp.maximum(temperature, 1e-6)
+        columns, rows = materialize(cost.transpose(1, 2, 0)), materialize(cost.swapaxes(1, 2))
+        (right, left), (down, up) = (
+            [_scan(v, group, soft) for group in groups] for v, groups in ((columns, across), (rows, along))
+        )
+        return materialize(right + left).transpose(2, 0, 1) + materialize(down + up + paths * rows).swapaxes(1, 2)
+    volume = materialize(jnp.moveaxis(cost, -1, 0))
     turned = materialize(jnp.swapaxes(volume, 1, 2))
     total = jnp.zeros(turned.shape, path_type)
-    for path in every[:2]:
-        total = _sweep(turned, accept, total, [_Path(path.dy, path.dx, path.p1.T, path.p2.T)], temperature)
+    for group in across:
+        total = _sweep(turned, accept, total, group)
     total = jnp.swapaxes(total, 1, 2).astype(sum_type) + paths * accept(volume).astype(sum_type)
-    for dy in (1, -1):
-        total = _sweep(volume, accept, total, [path for path in every if path.dy == dy], temperature)
+    for group in along:
+        total = _sweep(volume, accept, total, group)
     return jnp.moveaxis(total, 0, -1)
+
+
+def _scan(rows: Float[Array, "H D W"], paths: list[_Path], temperature: Scalar | None) -> Float[Array, "H D W"]:
+    """The sum of `L - cost` over up to three paths that all move down, or all up.
+
+    For the gradient it keeps only each path's `L`, and computes a row's minima again.
+    """
+
+    def step(path_costs: list[Array], row: tuple[Array, list[list[Array]]]) -> tuple[list[Array], Array]:
+        cost, penalties = row
+        jobs = zip(path_costs, paths, penalties, strict=True)
+        messages = [_message(previous, path.dx, p1, p2, temperature) for previous, path, (p1, p2) in jobs]
+        return [cost + message for message in messages], sum(messages[1:], messages[0])
+
+    penalties = [[p if p.ndim else jnp.broadcast_to(p, len(rows)) for p in (path.p1, path.p2)] for path in paths]
+    start = [jnp.zeros_like(rows[0])] * len(paths)
+    return lax.scan(jax.checkpoint(step, prevent_cse=False), start, (rows, penalties), reverse=paths[0].dy < 0)[1]
 
 
 def _sweep(
@@ -130,15 +159,12 @@ def _sweep(
     accept: Callable[[Array], Array],
     total: Real[Array, "D H W"],
     paths: list[_Path],
-    temperature: Scalar | None,
 ) -> Real[Array, "D H W"]:
-    """Adds `L - cost` to `total`, row by row, for up to three paths that all move down, or all up.
+    """`_scan` for integers, which have no gradient, and so can be added to `total` in place.
 
     `accept` gives a row of costs the paths' type and limit. Done to the whole volume, that would need a second one.
     """
     (labels, height, width), dtype = volume.shape, paths[0].p1.dtype
-    # The cost of the labels past both ends of the range, with room to add a penalty.
-    forbidden = jnp.iinfo(dtype).max // 3 * 2 if jnp.issubdtype(dtype, jnp.integer) else 1e30
 
     def row(array: Array, y: Array) -> Array:
         return (
@@ -149,12 +175,8 @@ def _sweep(
 
     def step(state: tuple[list[Array], Array], y: Array) -> tuple[tuple[list[Array], Array], None]:
         path_costs, total = state
-        messages = []
-        for previous, path in zip(path_costs, paths, strict=True):
-            if path.dx:  # Zeros shift in where a diagonal starts.
-                previous = materialize(lax.pad(previous, dtype.type(0), ((0, 0, 0), (path.dx, -path.dx, 0))))
-            padded = materialize(jnp.pad(previous, ((1, 1), (0, 0)), constant_values=forbidden))
-            messages.append(materialize(_message(padded, row(path.p1, y), row(path.p2, y), temperature)))
+        jobs = zip(path_costs, paths, strict=True)
+        messages = [_message(previous, path.dx, row(path.p1, y), row(path.p2, y), None) for previous, path in jobs]
         # No message exceeds p2, so three of them fit in the type of one.
         summed = materialize(row(total, y) + sum(messages[1:], messages[0]).astype(total.dtype))
         cost = accept(row(volume, y))
@@ -168,18 +190,23 @@ def _sweep(
 
 
 def _message(
-    padded: Real[Array, "K W"], p1: Real[Array, "..."], p2: Real[Array, "..."], temperature: Scalar | None
-) -> Real[Array, "K-2 W"]:
+    previous: Real[Array, "D W"], dx: int, p1: Real[Array, "..."], p2: Real[Array, "..."], temperature: Scalar | None
+) -> Real[Array, "D W"]:
     """The cheapest way to reach each label from the previous pixel, above the cheapest way to reach any."""
+    dtype = previous.dtype
+    if dx:  # Zeros shift in where a diagonal starts.
+        previous = materialize(lax.pad(previous, dtype.type(0), ((0, 0, 0), (dx, -dx, 0))))
+    # The cost of the labels past both ends of the range, with room to add a penalty.
+    forbidden = jnp.iinfo(dtype).max // 3 * 2 if jnp.issubdtype(dtype, jnp.integer) else 1e20
+    padded = materialize(jnp.pad(previous, ((1, 1), (0, 0)), constant_values=forbidden))
     same, below, above = padded[1:-1], padded[:-2], padded[2:]
     if temperature is None:
-        lowest = materialize(_min_by_halving(same))
+        least = materialize(_min_by_halving(same))
         # As one loop, XLA would judge this worth sharing between threads, which takes longer than the work.
         stepped = materialize(jnp.minimum(below, above) + p1)
-        return jnp.minimum(jnp.minimum(same, stepped) - lowest, p2)
-    lowest = -temperature * jax.nn.logsumexp(-same / temperature, axis=0)
-    options = jnp.stack(jnp.broadcast_arrays(same, below + p1, above + p1, lowest + p2))
-    return -temperature * jax.nn.logsumexp(-options / temperature, axis=0) - lowest
+        return materialize(jnp.minimum(jnp.minimum(same, stepped) - least, p2))
+    least = materialize(lowest(previous, temperature))
+    return materialize(lowest_of([same, below + p1, above + p1, least + p2], temperature) - least)
 
 
 def _min_by_halving(values: Real[Array, "D W"]) -> Real[Array, " W"]:

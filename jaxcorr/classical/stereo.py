@@ -1,9 +1,12 @@
 """Disparity from a rectified pair: describe, match, regularise, read out, clean up."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Real, UInt8
+from jax import lax
+from jaxtyping import Array, Bool, Float, Real, UInt8
 
 from jaxcorr import ops
+from jaxcorr.classical.belief_propagation import belief_propagation
+from jaxcorr.classical.pairwise import Truncated
 from jaxcorr.classical.sgm import BYTE_LIMIT, edge_weights, semi_global_matching
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
@@ -49,8 +52,60 @@ def sgm_stereo(
     cost = _census_and_slope_volume(left, right, min_disparity, max_disparity)
     jumps = jnp.maximum(p2 * edge_weights(left, contrast, paths=paths), p1)
     total = semi_global_matching(cost, p1, jumps, paths=paths, limit=BYTE_LIMIT)
-    result = read_disparity(total, min_disparity=min_disparity, speckle_size=speckle_size)
-    # Where the image is blank, the penalties alone pick a clear winner.
+    return _doubt_blank(read_disparity(total, min_disparity=min_disparity, speckle_size=speckle_size), left)
+
+
+@batched
+def belief_propagation_stereo(
+    left: Image,
+    right: Image,
+    *,
+    max_disparity: int,
+    min_disparity: int = 0,
+    slope: Scalar = 1.0,
+    cap: Scalar = 4.0,
+    contrast: Scalar = 0.08,
+    iterations: int = 5,
+    levels: int = 4,
+    subpixel: bool = False,
+) -> StereoResult:
+    """Min-sum `belief_propagation`, coarse to fine, with a truncated linear term. It has no gradient.
+
+    A pixel's cost, in 0..2.5, is of its own colour, slope and census. With no window, thin objects keep their width.
+
+    Args:
+        left: The reference image.
+        right: The other image of the rectified pair.
+        max_disparity: One past the last disparity to search.
+        min_disparity: The first.
+        slope: The penalty for each step of disparity between neighbours, where the image is flat.
+        cap: The largest penalty there.
+        contrast: The step in any channel that halves both, in its standard deviations.
+        iterations: For each level.
+        levels: How many grids there are.
+        subpixel: Fit a V to the beliefs around each label. By default disparities are the whole labels themselves.
+    """
+    span = {"min_disparity": min_disparity, "max_disparity": max_disparity}
+    pair = lax.stop_gradient(ops.to_float(left)), lax.stop_gradient(ops.to_float(right))
+    colours, greys = ([describe(image) for image in pair] for describe in (ops.standard_channels, ops.standard_grey))
+    slopes = (ops.derivatives(grey, 3)[0] for grey in greys)
+    cost = (
+        jnp.minimum(ops.sad_volume(*colours, window=1, fill=0.11, **span) / 0.5, 0.5)
+        + jnp.minimum(ops.sad_volume(*slopes, window=1, fill=0.018, **span) / 0.04, 1)
+        + ops.census_volume(*greys, fill=11, **span) / 24
+    )
+    steps = [jnp.abs(jnp.roll(colours[0], -1, axis) - colours[0]).max(axis=-1) for axis in (1, 0)]
+    links = contrast / (contrast + jnp.stack(steps, axis=-1))
+    beliefs = belief_propagation(cost, Truncated(slope, cap), iterations, weights=links, levels=levels)
+    label = ops.winner_take_all(beliefs, fit="equiangular" if subpixel else None)
+    disparity, valid = mend_disparity(
+        beliefs - beliefs.min(axis=-1, keepdims=True), label, pair[0], min_disparity=min_disparity
+    )
+    return _doubt_blank(StereoResult(disparity, valid * ops.margin_confidence(beliefs, label), valid), greys[0])
+
+
+def _doubt_blank(result: StereoResult, left: Float[Array, "H W 1"]) -> StereoResult:
+    """Where the image is blank, the penalties alone pick a clear winner."""
     texture = ops.box_filter(jnp.abs(ops.derivatives(left, 3)[0]), 5)[..., 0]
     return StereoResult(result.disparity, result.confidence * texture / (texture + 0.002), result.valid & (texture > 0))
 
@@ -83,6 +138,20 @@ def read_disparity(cost: Real[Array, "H W D"], *, min_disparity: int = 0, speckl
     valid = ops.remove_speckles(disparity, valid, max_size=speckle_size, reach=(speckle_size + 3) // 4)
     disparity = ops.median_filter(ops.fill_holes(disparity, valid)[..., None], 9, separable=True)[..., 0]
     return StereoResult(disparity, jnp.where(valid, ops.margin_confidence(cost, label), 0), valid)
+
+
+@batched
+def mend_disparity(
+    cost: Real[Array, "H W D"], label: Float[Array, "H W"], left: Float[Array, "H W C"], *, min_disparity: int = 0
+) -> tuple[Float[Array, "H W"], Bool[Array, "H W"]]:
+    """The disparity of these labels, cleaned with more care than by `read_disparity`; and the pixels that were kept.
+
+    The steps are a left-right check, speckle removal, `ops.fill_mismatches`, and a median guided by the left image.
+    """
+    disparity, from_right = label + min_disparity, ops.right_disparity(cost, min_disparity=min_disparity)
+    valid = ops.remove_speckles(disparity, ops.left_right_check(disparity, from_right), max_size=40, reach=10)
+    filled, guide = ops.fill_mismatches(disparity, valid, from_right), ops.standard_channels(lax.stop_gradient(left))
+    return ops.median_filter(ops.guided_median(filled, guide, 0.3 + 0.7 * valid)[..., None], 3)[..., 0], valid
 
 
 def _census_and_slope_volume(

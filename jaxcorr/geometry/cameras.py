@@ -65,7 +65,7 @@ def camera_centre(camera: Camera) -> Float[Array, "3"]:
 
 
 @batched
-def resize_camera(camera: Camera, old: tuple[float, float], new: tuple[float, float]) -> Camera:
+def resize_camera(camera: Camera, old: tuple[float, ...], new: tuple[float, ...]) -> Camera:
     """The camera of an image that was resized from `old` to `new`, both `(height, width)`.
 
     Examples:

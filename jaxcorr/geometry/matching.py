@@ -81,7 +81,7 @@ def correlate_views(
     """`compare_views` by correlation for each source on its own, for a network that weighs its views."""
 
     def correlate(source: Array) -> Float[Array, "H W D G"]:
-        pair = jax.tree.map(lambda leaf: jnp.stack([leaf[0], leaf[source]]), (features, cameras))
-        return compare_views(*pair, depths, metric="correlation", groups=groups)
+        two, their_cameras = jax.tree.map(lambda leaf: jnp.stack([leaf[0], leaf[source]]), (features, cameras))
+        return compare_views(two, their_cameras, depths, metric="correlation", groups=groups)
 
     return lax.map(correlate, jnp.arange(1, len(features)))

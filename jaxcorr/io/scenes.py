@@ -159,9 +159,7 @@ def _filter_for(image: np.ndarray, size: tuple[int, ...]) -> int:
 
 def resized_camera(camera: Camera, old: tuple[float, ...], new: tuple[float, ...]) -> Camera:
     """`resize_camera` that leaves the pose in float64."""
-    return camera._replace(
-        intrinsics=np.asarray(geometry.resize_camera(camera, (old[0], old[1]), (new[0], new[1])).intrinsics, float)
-    )
+    return camera._replace(intrinsics=np.asarray(geometry.resize_camera(camera, old, new).intrinsics, float))
 
 
 def centre_of(camera: Camera) -> Float[np.ndarray, "3"]:

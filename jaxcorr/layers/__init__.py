@@ -5,19 +5,23 @@ from jaxcorr.layers.encoders import PlainEncoder, ResidualBlock, ResidualEncoder
 from jaxcorr.layers.memory import rematerialised
 from jaxcorr.layers.norms import GroupNorm, Norm
 from jaxcorr.layers.recurrent import ConvGRU, NormalisedGRU, refine
+from jaxcorr.layers.solvers import BeliefPropagation, HornSchunck, SemiGlobalMatching
 from jaxcorr.layers.unets import VolumeUNet
 
 __all__ = [
+    "BeliefPropagation",
     "Conv",
     "ConvGRU",
     "ConvNorm",
     "GroupNorm",
     "Head",
+    "HornSchunck",
     "Norm",
     "NormalisedGRU",
     "PlainEncoder",
     "ResidualBlock",
     "ResidualEncoder",
+    "SemiGlobalMatching",
     "Unit",
     "UpConv",
     "UpUnit",

@@ -41,7 +41,7 @@ _standardise.defvjp(_with_scale, _pull_back)
 
 def standardise(x: Float[Array, "*B H W C"], group: int = 1) -> Float[Array, "*B H W C"]:
     """Gives every `group` channels of each image mean 0 and variance 1."""
-    return _standardise(x.astype(jnp.promote_types(x.dtype, jnp.float32)), group).astype(x.dtype)
+    return jnp.asarray(_standardise(x.astype(jnp.promote_types(x.dtype, jnp.float32)), group), x.dtype)
 
 
 class GroupNorm(nn.Module):

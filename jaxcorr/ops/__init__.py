@@ -1,7 +1,8 @@
 """Maths without parameters. All ops take leading batch axes, and work under `jit`, `vmap`, `pmap` and `grad`."""
 
+from jaxcorr.ops.aggregation import bilateral_filter, cross_aggregate
 from jaxcorr.ops.batching import Scalar, batched
-from jaxcorr.ops.cleanup import fill_holes, remove_speckles
+from jaxcorr.ops.cleanup import fill_holes, fill_mismatches, remove_speckles
 from jaxcorr.ops.consistency import forward_backward_check, forward_backward_confidence, left_right_check
 from jaxcorr.ops.convolution import convolve
 from jaxcorr.ops.correlation import (
@@ -11,9 +12,10 @@ from jaxcorr.ops.correlation import (
     lookup_pyramid,
     lookup_window,
 )
-from jaxcorr.ops.cost_volumes import census_volume, feature_volume, sad_volume, ssd_volume, zncc_volume
-from jaxcorr.ops.descriptors import census
+from jaxcorr.ops.cost_volumes import census_volume, feature_volume, sad_volume, ssd_volume, zncc_volume, zsad_volume
+from jaxcorr.ops.descriptors import census, daisy, dense_sift, soft_census
 from jaxcorr.ops.filters import box_filter, derivatives, gaussian_filter
+from jaxcorr.ops.forests import forest_predict
 from jaxcorr.ops.framing import Framing
 from jaxcorr.ops.intensity import (
     Image,
@@ -25,7 +27,7 @@ from jaxcorr.ops.intensity import (
     to_float,
     to_grey,
 )
-from jaxcorr.ops.median import median_filter
+from jaxcorr.ops.median import guided_median, median_filter
 from jaxcorr.ops.penalties import charbonnier, geman_mcclure, huber, lorentzian, penalty_weight, quadratic
 from jaxcorr.ops.readout import (
     entropy_confidence,
@@ -33,6 +35,7 @@ from jaxcorr.ops.readout import (
     probability_confidence,
     right_disparity,
     soft_argmin,
+    soft_argmin_near_peak,
     winner_take_all,
 )
 from jaxcorr.ops.resizing import halve, pyramid, resize, resize_disparity, resize_flow
@@ -48,6 +51,7 @@ __all__ = [
     "Scalar",
     "advance_flow",
     "batched",
+    "bilateral_filter",
     "box_filter",
     "brighten",
     "census",
@@ -60,17 +64,23 @@ __all__ = [
     "convolve_volume",
     "correlation_lookup",
     "correlation_pyramid",
+    "cross_aggregate",
+    "daisy",
+    "dense_sift",
     "derivatives",
     "enlarge",
     "entropy_confidence",
     "exposure_ratio",
     "feature_volume",
     "fill_holes",
+    "fill_mismatches",
+    "forest_predict",
     "forward_backward_check",
     "forward_backward_confidence",
     "gaussian_filter",
     "geman_mcclure",
     "group_correlation",
+    "guided_median",
     "halve",
     "huber",
     "inside",
@@ -96,6 +106,8 @@ __all__ = [
     "sample",
     "sample_at",
     "soft_argmin",
+    "soft_argmin_near_peak",
+    "soft_census",
     "splat",
     "ssd_volume",
     "standard_channels",
@@ -105,4 +117,5 @@ __all__ = [
     "warp",
     "winner_take_all",
     "zncc_volume",
+    "zsad_volume",
 ]

@@ -6,6 +6,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
+from jaxcorr.ops.median import median_of
 
 
 def _adjacent(array: Array) -> list[Array]:
@@ -62,15 +63,19 @@ def remove_speckles(
     return valid & (sizes[labels] > max_size)
 
 
-def _fill_along_columns(values: Float[Array, "H W"]) -> Float[Array, "H W"]:
-    """Replaces each infinity with the lower of the nearest finite values above and below it."""
+def _carry(values: Float[Array, "H W"], reverse: bool, dx: int = 0) -> Float[Array, "H W"]:
+    """Replaces each infinity with the last finite value on the way down, or up, that moves by `dx` in each row."""
 
     def carry_over(last: Array, row: Array) -> tuple[Array, Array]:
-        row = jnp.where(row == jnp.inf, last, row)
+        row = jnp.where(row == jnp.inf, lax.pad(last, last.dtype.type(jnp.inf), [(dx, -dx, 0)]) if dx else last, row)
         return row, row
 
-    start = jnp.full_like(values[0], jnp.inf)
-    return jnp.minimum(*(lax.scan(carry_over, start, values, reverse=reverse)[1] for reverse in (False, True)))
+    return lax.scan(carry_over, jnp.full_like(values[0], jnp.inf), values, reverse=reverse)[1]
+
+
+def _fill_along_columns(values: Float[Array, "H W"]) -> Float[Array, "H W"]:
+    """Replaces each infinity with the lower of the nearest finite values above and below it."""
+    return jnp.minimum(_carry(values, False), _carry(values, True))
 
 
 @batched
@@ -86,3 +91,28 @@ def fill_holes(disparity: Float[Array, "H W"], valid: Bool[Array, "H W"]) -> Flo
     """
     filled = _fill_along_columns(_fill_along_columns(jnp.where(valid, disparity, jnp.inf).T).T)
     return jnp.where(filled == jnp.inf, disparity, filled)
+
+
+@batched
+def fill_mismatches(
+    disparity: Float[Array, "H W"], valid: Bool[Array, "H W"], right: Float[Array, "H W"]
+) -> Float[Array, "H W"]:
+    """`fill_holes` for occluded pixels only. Other invalid ones get the median of the nearest valid in 8 directions.
+
+    A pixel is occluded if none of the `right` image's disparities leads to it.
+
+    References:
+        Hirschmüller, "Stereo Processing by Semiglobal Matching and Mutual Information", TPAMI 2008, section 2.5.3.
+    """
+    (y, x), background = jnp.indices(disparity.shape), fill_holes(disparity, valid)
+    reached = (
+        jnp.zeros_like(valid)
+        .at[y, jnp.round(x + right).astype(int)]
+        .set(True, mode="drop", wrap_negative_indices=False)
+    )
+    holed = jnp.where(valid, disparity, jnp.inf)
+    found = [_carry(holed, back, dx) for back in (False, True) for dx in (-1, 0, 1)]
+    found += [_carry(holed.T, back).T for back in (False, True)]
+    return jnp.where(
+        reached, median_of([background, *(jnp.where(f == jnp.inf, background, f) for f in found)]), background
+    )

@@ -8,14 +8,23 @@ from collections.abc import Callable
 from typing import Literal
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Real, Shaped, UInt8
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
 from jaxcorr.ops.descriptors import census
-from jaxcorr.ops.filters import box_filter
-from jaxcorr.ops.intensity import Image, to_float
+from jaxcorr.ops.filters import box_filter, neighbours, weighted_sum
+from jaxcorr.ops.intensity import Image, to_float, to_grey
+
+_TILE = 32
+
+
+def _disparities(low: int, high: int) -> np.ndarray:
+    if high <= low:
+        raise ValueError(f"max_disparity ({high}) must be greater than min_disparity ({low}).")
+    return np.arange(low, high, dtype=np.int32)
 
 
 def disparity_sweep(
@@ -34,9 +43,7 @@ def disparity_sweep(
         max_disparity: One past the last.
         fill: The cost where the match is outside the right image, or None to keep what `compare` gives.
     """
-    if max_disparity <= min_disparity:
-        raise ValueError(f"max_disparity ({max_disparity}) must be greater than min_disparity ({min_disparity}).")
-    width = right.shape[-1]
+    width, disparities = right.shape[-1], _disparities(min_disparity, max_disparity)
     before, after = max(max_disparity - 1, 0), max(-min_disparity, 0)
     padded = materialize(jnp.pad(right, ((0, 0), (0, 0), (before, after)), mode="edge"))
 
@@ -51,7 +58,7 @@ def disparity_sweep(
         x = jnp.arange(width) - disparity
         return materialize(jnp.where(materialize((x >= 0) & (x < width)), cost, jnp.asarray(fill, cost.dtype)))
 
-    return jnp.moveaxis(lax.map(plane, jnp.arange(min_disparity, max_disparity)), 0, -1)
+    return jnp.moveaxis(lax.map(plane, jnp.asarray(disparities)), 0, -1)
 
 
 def channels_first(image: Shaped[Array, "H W C"]) -> Shaped[Array, "C H W"]:
@@ -101,6 +108,27 @@ def ssd_volume(
 ) -> Float[Array, "H W D"]:
     """The squared difference, averaged over the channels and a square window."""
     return _difference_volume(jnp.square, left, right, (min_disparity, max_disparity), window, fill)
+
+
+@batched
+def zsad_volume(
+    left: Image,
+    right: Image,
+    *,
+    max_disparity: int,
+    min_disparity: int = 0,
+    window: int = 5,
+    fill: Scalar | None = None,
+) -> Float[Array, "H W D"]:
+    """`sad_volume` of grey patches that have each had their mean taken away."""
+    own = channels_first(to_grey(left))
+
+    def compare(other: Float[Array, "1 H W"]) -> Float[Array, "H W"]:
+        difference = materialize((own - other)[0])
+        mean = _window_mean(difference, window)
+        return weighted_sum([window**-2] * window**2, [jnp.abs(each - mean) for each in neighbours(difference, window)])
+
+    return disparity_sweep(compare, channels_first(to_grey(right)), min_disparity, max_disparity, fill)
 
 
 def zncc_against(
@@ -186,8 +214,34 @@ def feature_volume(
     """Compares learned features: minus their mean product (`dot`), or one minus the cosine of their angle."""
     if metric not in ("dot", "cosine"):
         raise ValueError(f"The metric must be 'dot' or 'cosine', got {metric!r}.")
-    left, right = channels_first(left), channels_first(right)
+    disparities = _disparities(min_disparity, max_disparity)
     if metric == "dot":
-        return disparity_sweep(lambda other: -(left * other).mean(axis=0), right, min_disparity, max_disparity, fill)
-    left, right = (features * lax.rsqrt((features**2).sum(axis=0) + 1e-12) for features in (left, right))
-    return disparity_sweep(lambda other: 1 - (left * other).sum(axis=0), right, min_disparity, max_disparity, fill)
+        cost = _products(left, right, disparities) / -left.shape[-1]
+    else:
+        left, right = (f * lax.rsqrt((f**2).sum(axis=-1, keepdims=True) + 1e-12) for f in (left, right))
+        cost = 1 - _products(left, right, disparities)
+    x = np.arange(left.shape[1])[:, None] - disparities
+    return cost if fill is None else jnp.where((x >= 0) & (x < left.shape[1]), cost, jnp.asarray(fill, cost.dtype))
+
+
+def _products(
+    left: Float[Array, "H W C"], right: Float[Array, "H W C"], disparities: np.ndarray
+) -> Float[Array, "H W D"]:
+    """One matrix product for each tile of a row, with all that it can match. Those that are needed lie on a band."""
+    (_, width, channels), count = left.shape, len(disparities)
+    tiles, steps = -(-width // _TILE), 1 + -(-(count - 1) // _TILE)  # A tile's matches span this many.
+    span, last = steps * _TILE, int(disparities[-1])
+    before, end = max(last, 0), (tiles + steps - 1) * _TILE - last
+    right = jnp.pad(right, ((0, 0), (before, max(end - width, 0)), (0, 0)), mode="edge")[
+        :, before - last : before + end
+    ]
+
+    def row(pair: tuple[Array, Array]) -> Float[Array, "W D"]:
+        own, other = (features.reshape(-1, _TILE, channels) for features in pair)
+        windows = jnp.concatenate([other[step : step + tiles] for step in range(steps)], axis=1)
+        square = materialize(own @ windows.swapaxes(1, 2)).reshape(tiles, -1)
+        # Read with rows that are one longer, the band stands upright.
+        return jnp.pad(square, ((0, 0), (0, _TILE))).reshape(-1, span + 1)[:width, count - 1 :: -1]
+
+    left = jnp.pad(left, ((0, 0), (0, -width % _TILE), (0, 0)))
+    return lax.map(row, (left, right))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Real
 
 from jaxcorr.ops.barrier import materialize
-from jaxcorr.ops.batching import batched
+from jaxcorr.ops.batching import Scalar, batched
 from jaxcorr.ops.filters import neighbours, shifts, window_radius
 
 
@@ -74,3 +74,36 @@ def median_filter(image: Real[Array, "H W C"], size: int = 3, *, separable: bool
     if size > 5:  # The network would take too long to compile.
         return jnp.sort(jnp.stack(neighbours(image, size), axis=-1))[..., size**2 // 2]
     return materialize(median_of(neighbours(image, size)))
+
+
+@batched
+def guided_median(
+    values: Float[Array, "H W"],
+    guide: Float[Array, "H W C"],
+    trust: float | Float[Array, ""] | Float[Array, "H W"] = 1.0,
+    *,
+    size: int = 11,
+    contrast: Scalar = 0.15,
+) -> Float[Array, "H W"]:
+    """A weighted median along columns and then along rows, which moves the edges of `values` onto those of `guide`.
+
+    Args:
+        values: Such as a disparity.
+        guide: An image.
+        trust: How much each pixel counts; above 0.
+        size: The window's side, which is odd.
+        contrast: A neighbour's weight falls by a factor of e with each such mean difference in the guide, to 0.01.
+
+    Examples:
+        >>> guide = jnp.array([[0.0, 0, 0, 0, 0, 1, 1, 1]])
+        >>> guided_median(jnp.array([[2.0, 2, 2, 2, 7, 7, 7, 7]]), guide[..., None]).tolist()
+        [[2.0, 2.0, 2.0, 2.0, 2.0, 7.0, 7.0, 7.0]]
+    """
+    radius, planes, trust = window_radius(size), jnp.moveaxis(guide, -1, 0), jnp.broadcast_to(trust, values.shape)
+    for axis in (0, 1):
+        gaps = (sum(jnp.abs(other - planes)) / len(planes) for other in shifts(planes, radius, axis + 1))
+        weights = [
+            (jnp.exp(-gap / contrast) + 0.01) * own for gap, own in zip(gaps, shifts(trust, radius, axis), strict=True)
+        ]
+        values = materialize(weighted_median_of(shifts(values, radius, axis), materialize(weights)))
+    return values

@@ -174,3 +174,23 @@ def probability_confidence(cost: Real[Array, "*S D"], *, temperature: Scalar = 1
     """
     offsets = jnp.arange(cost.shape[-1]) - jnp.floor(soft_argmin(cost, temperature=temperature))[..., None]
     return jnp.minimum(soft_argmin(cost, ((offsets >= -1) & (offsets <= 2)).astype(int), temperature=temperature), 1)
+
+
+@functools.partial(jax.jit, static_argnames="radius")
+def soft_argmin_near_peak(
+    cost: Real[Array, "*S D"], *, radius: int = 2
+) -> tuple[Float[Array, "*S"], Float[Array, "*S"]]:
+    """`soft_argmin` of only the labels within `radius` of the best, and their share of `softmax(-cost)`.
+
+    At an edge, the plain one would land between the two surfaces.
+
+    Examples:
+        >>> [round(float(each), 2) for each in soft_argmin_near_peak(jnp.array([0.0, 0, 99, 99, 0]), radius=1)]
+        [0.5, 0.67]
+    """
+    cost = _as_float(_check_labels(cost))
+    labels = winner_take_all(cost, fit=None).astype(int)[..., None] + jnp.arange(-radius, radius + 1)
+    near = jnp.take_along_axis(cost, labels.clip(0, cost.shape[-1] - 1), axis=-1)
+    near = jnp.where((labels >= 0) & (labels < cost.shape[-1]), near, jnp.inf)
+    share = jnp.exp(jax.nn.logsumexp(-near, axis=-1) - jax.nn.logsumexp(-cost, axis=-1))
+    return soft_argmin(near, labels), jnp.minimum(share, 1)

@@ -66,7 +66,7 @@ def resample(array: Float[Array, "..."], axis: int, taps: Taps) -> Float[Array, 
 
 @batched
 def resize(
-    image: Float[Array, "H W C"], size: tuple[int, int], *, align_corners: bool = False, antialias: bool = True
+    image: Float[Array, "H W C"], size: tuple[int, ...], *, align_corners: bool = False, antialias: bool = True
 ) -> Float[Array, "h w C"]:
     """Resizes bilinearly.
 
@@ -91,7 +91,7 @@ def resize(
 
 @batched
 def resize_flow(
-    flow: Float[Array, "H W 2"], size: tuple[int, int], *, align_corners: bool = False, antialias: bool = True
+    flow: Float[Array, "H W 2"], size: tuple[int, ...], *, align_corners: bool = False, antialias: bool = True
 ) -> Float[Array, "h w 2"]:
     """Resizes a flow field, and scales `dx` and `dy` each by the ratio of its own axis."""
     ratios = jnp.array([size[1] / flow.shape[1], size[0] / flow.shape[0]], flow.dtype)
