@@ -25,6 +25,15 @@ def test_the_examples_run_and_write_their_files(page, tmp_path, monkeypatch):
     assert {path.name for path in tmp_path.iterdir()} == set(re.findall(r'write_\w+\("(.*?)"', code))
 
 
+@pytest.mark.full
+def test_an_own_model_learns_through_sgm():
+    exec(examples("docs/solvers-as-layers.md"), names := {})
+    page = types.SimpleNamespace(**names)
+    before, after = (each.variables["params"]["SemiGlobalMatching_0"] for each in (page.recipe.model, page.estimator))
+    assert all(abs(after[name] - before[name]) > 0.01 for name in ("log_p1", "log_p2"))
+    assert np.median(np.abs(page.disparity - page.truth.values)) < 0.5
+
+
 def test_the_example_of_a_cloud(scene_folder, tmp_path):
     exec(examples("docs/multi-view.md"), names := {})
     assert len(names["photos_to_cloud"](scene_folder, tmp_path / "out").points) > 1000

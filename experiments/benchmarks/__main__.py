@@ -9,11 +9,16 @@ from pathlib import Path
 import jax
 
 import jaxcorr
-from experiments.benchmarks import accuracy, scenes, speed, training, video
+from experiments.benchmarks import accuracy, scenes, solvers, speed, training, video
 from experiments.benchmarks.contenders import available
 from jaxcorr.registry import TASKS, find_method
 
-_CHECKPOINTS = {"mvsnet": "mvsnet.ckpt", "r-mvsnet": "rmvsnet.pth", "patchmatchnet": "patchmatchnet.ckpt"}
+_CHECKPOINTS = {
+    "mc-cnn": "mccnn-fast-middlebury.pt",
+    "mvsnet": "mvsnet.ckpt",
+    "r-mvsnet": "rmvsnet.pth",
+    "patchmatchnet": "patchmatchnet.ckpt",
+}
 
 
 def _print_table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
@@ -23,10 +28,11 @@ def _print_table(header: Sequence[str], rows: Iterable[Iterable[str]]) -> None:
 
 
 def _usable_weights(methods: list[str], samples: Path | None) -> dict[str, Path | None]:
-    """The methods that need no weights, and the networks whose weights lie beside the samples."""
+    """The methods that need no download, and the networks whose weights lie beside the samples."""
     files = {name: samples and samples.parent / "weights" / _CHECKPOINTS.get(name, f"{name}.pth") for name in methods}
     networks = {name: file for name, file in files.items() if file and file.exists()}
-    return {name: None for name in methods if not find_method(name).is_network} | networks
+    shipped = [name for name in methods if any(isinstance(own, Path) for own in find_method(name).published.values())]
+    return {name: None for name in methods if name in shipped or not find_method(name).is_network} | networks
 
 
 def main() -> None:
@@ -35,7 +41,7 @@ def main() -> None:
     parser.add_argument("--peers", metavar="PYTHON", help="the Python of an environment with requirements-peers.txt")
     parser.add_argument("--torch", metavar="PYTHON", help="the Python of an environment with requirements-torch.txt")
     parser.add_argument("--method", action="append", choices=jaxcorr.methods(), help="repeatable; by default all")
-    parser.add_argument("--only", choices=("accuracy", "speed", "video", "scenes", "training"))
+    parser.add_argument("--only", choices=("accuracy", "speed", "video", "scenes", "solvers", "training"))
     parser.add_argument("--repeats", type=int, default=15, help="warm runs, of which the median is taken")
     options = parser.parse_args()
     methods = options.method or jaxcorr.methods()
@@ -58,6 +64,8 @@ def main() -> None:
         _print_table(video.HEADER, video.rows(streamed, samples))
     if options.only in (None, "scenes") and "plane-sweep" in methods:
         _print_table(scenes.HEADER, scenes.rows())
+    if options.only == "solvers" or not (options.only or options.method):
+        _print_table(solvers.HEADER, solvers.rows(options.repeats))
     if options.only in (None, "training") and "raft-small" in methods:
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats))
         _print_table(training.WAIT_HEADER, training.wait_rows())

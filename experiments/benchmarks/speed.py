@@ -49,7 +49,7 @@ def rows(method: str, pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...
         if method == "r-mvsnet":
             both = [*entries([method], planes=512), *entries([method], planes=64)]
             yield from compare("640x512, 512 planes against 64", views, both, 1)
-    elif row.is_network:
+    elif row.is_network and row.task == "flow":
         yield from compare("1024x440", synthetic.flow_pair(440, 1024)[:2], entries([method, *peers]), min(repeats, 7))
         if "correlation" in row.defaults:
             both = [*entries([method], correlation="low-memory"), *entries([method], correlation="dense")]
@@ -62,7 +62,8 @@ def rows(method: str, pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...
         yield from compare("640x480, 5 views", synthetic.calibrated_views(480, 640)[:1], entries([method]), few)
     else:
         pair = synthetic.stereo_pair(500, 741, disparity=48)[:2]
-        yield from compare("741x500x64", pair, entries([method, *peers], max_disparity=64), repeats)
+        slow = row.is_network or method == "belief-propagation"
+        yield from compare("741x500x64", pair, entries([method, *peers], max_disparity=64), few if slow else repeats)
         if method == jaxcorr.methods("stereo")[0]:
             yield from compare("741x500, range found", pair, entries([method]), repeats)
             large = synthetic.stereo_pair(1500, 2000, disparity=200)[:2]

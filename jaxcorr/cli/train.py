@@ -40,8 +40,8 @@ def train(
     recipe: Annotated[
         str,
         typer.Argument(
-            help="A Python file, or one of smoke, raft_small_generated, finetune, raft, pwcnet, mvsnet_generated and "
-            "mvsnet."
+            help="A Python file, or one of smoke, raft_small_generated, finetune, raft, pwcnet, learned_flow, "
+            "learned_sgm, mc_cnn, mvsnet_generated and mvsnet."
         ),
     ],
     workdir: Annotated[str, typer.Option(metavar="FOLDER", help="For checkpoints, logs and weights; it may be gs://.")],

@@ -12,6 +12,8 @@ from jaxcorr.io.buckets import PathLike, as_path
 
 DATASETS = tuple(LAYOUTS)
 
+_HELD_OUT = ("Books", "Reindeer", "Aloe", "Flowerpots", "Monopoly")
+
 
 class MissingSplit(ValueError):
     """The folder has no pairs of the split that was asked for."""
@@ -96,3 +98,18 @@ def open_dataset(
         raise ValueError(f"{root} has no {layout.task} truth for the mask '{chosen}'.{other} {_help(name, part)}")
     left_out = tuple(name for name, sample in listing.items() if not sample)
     return Dataset(name, layout.task, root, chosen, samples, left_out, notes, part)
+
+
+def middlebury_training(root: PathLike) -> tuple[Dataset, Dataset]:
+    """The stereo scenes that the shipped weights learn from, and five more for validation.
+
+    `root` holds `middlebury2005` and `middlebury2006`. Art is in neither part, since MiddEval3 has it too.
+    """
+    years = [open_dataset("middlebury-stereo", as_path(root) / f"middlebury{year}") for year in (2005, 2006)]
+    samples = [sample for year in years for sample in year.samples if sample.name.lower() != "art"]
+
+    def part(held_out: bool) -> Dataset:
+        chosen = tuple(sample for sample in samples if (sample.name in _HELD_OUT) == held_out)
+        return dataclasses.replace(years[0], root=as_path(root), samples=chosen)
+
+    return part(False), part(True)

@@ -81,7 +81,7 @@ def f_score(points: ArrayLike, truth: ArrayLike, threshold: float) -> FScore:
         raise ValueError(f"The threshold must be above 0, got {threshold}.")
     clouds = _checked(points, "The cloud"), _checked(truth, "The true cloud")
     precision, recall = (
-        100 * float(np.mean(_distances(*pair, threshold) < threshold)) for pair in (clouds, clouds[::-1])
+        100 * float(np.mean(_distances(own, other, threshold) < threshold)) for own, other in (clouds, clouds[::-1])
     )
     return FScore(precision, recall, 2 * precision * recall / (precision + recall or 1))
 

@@ -27,7 +27,8 @@ def _on_grid(
     return jnp.where(known, truth, 0)[..., ::stride, ::stride], known[..., ::stride, ::stride]
 
 
-def _mean(values: Float[Array, "*B H W"], known: Bool[Array, "*B H W"]) -> Float[Array, ""]:
+def mean_of_samples(values: Float[Array, "*B H W"], known: Bool[Array, "*B H W"]) -> Float[Array, ""]:
+    """The mean of each sample's mean over its known pixels, which is 0 if it has none."""
     return (jnp.where(known, values, 0).sum(axis=(-2, -1)) / jnp.maximum(known.sum(axis=(-2, -1)), 1)).mean()
 
 
@@ -61,7 +62,7 @@ def depth_loss(
     span, total = jnp.ptp(depth_range, axis=-1)[..., None, None], jnp.zeros(())
     for estimate, weight in zip(estimates, weights, strict=True):
         wanted, known = _on_grid(estimate.shape, truth, valid, depth_range)
-        total += weight * _mean(100 * jnp.abs(estimate - wanted) / span, known)
+        total += weight * mean_of_samples(100 * jnp.abs(estimate - wanted) / span, known)
     return total
 
 
@@ -79,4 +80,6 @@ def plane_loss(
     """
     wanted, known = _on_grid(logits.shape[:-1], truth, valid, planes)
     nearest = jnp.abs(wanted[..., None] - planes[..., None, None, :]).argmin(axis=-1)
-    return _mean(-(jax.nn.log_softmax(logits) * jax.nn.one_hot(nearest, planes.shape[-1])).sum(axis=-1), known)
+    return mean_of_samples(
+        -(jax.nn.log_softmax(logits) * jax.nn.one_hot(nearest, planes.shape[-1])).sum(axis=-1), known
+    )

@@ -8,19 +8,27 @@ from jaxcorr.models.mvs.network import DepthNetwork
 from jaxcorr.models.mvs.patchmatchnet import PatchmatchNet
 from jaxcorr.models.mvs.rmvsnet import RMVSNet
 from jaxcorr.models.network import BaseNetwork
+from jaxcorr.models.stereo.cbmv import CBMV
+from jaxcorr.models.stereo.learned_sgm import LearnedSGM
+from jaxcorr.models.stereo.mccnn import MCCNN
+from jaxcorr.models.stereo.network import StereoNetwork
 from jaxcorr.results import Prediction
 
 __all__ = [
+    "CBMV",
+    "MCCNN",
     "RAFT",
     "RAFT_LARGE",
     "RAFT_SMALL",
     "BaseNetwork",
     "DepthNetwork",
     "FlowNetwork",
+    "LearnedSGM",
     "MVSNet",
     "PWCNet",
     "PatchmatchNet",
     "Prediction",
     "RAFTDesign",
     "RMVSNet",
+    "StereoNetwork",
 ]

@@ -1,8 +1,12 @@
 """What the networks of all tasks have in common."""
 
+import functools
 from typing import Any, ClassVar, Literal
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 
@@ -26,6 +30,18 @@ class BaseNetwork(nn.Module):
     def encode(self, image: Float[Array, "*B H W 3"]) -> Any:
         """What `match` needs to know of one image, as a pytree."""
         return image
+
+    @nn.nowrap
+    def encode_pair(self, image1: Float[Array, "*B H W 3"], image2: Float[Array, "*B H W 3"]) -> tuple[Any, Any]:
+        """`encode` of two images at once."""
+        # Behind the batch's axes: convolutions merge all of those, and only the outermost can stay split over devices.
+        axis = image1.ndim - 3
+        both = self.encode(jnp.stack([image1, image2], axis))
+        first, second = (
+            jax.tree.map(functools.partial(lax.index_in_dim, index=index, axis=axis, keepdims=False), both)
+            for index in range(2)
+        )
+        return first, second
 
     @nn.nowrap
     def example(self) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """The rows of the methods that come with jaxcorr. The first of each task is its default."""
 
 from jaxcorr import classical, models
-from jaxcorr.registry import published_flow, published_mvs
+from jaxcorr.registry import published_flow, published_mvs, published_stereo
 from jaxcorr.registry.table import register
 
 register(
@@ -71,6 +71,39 @@ register(
     differentiable=True,
     description="The best-correlated window, with no smoothness term",
     minimum={"window": 3, "speckle_size": 0},
+)
+register(
+    "belief-propagation",
+    "stereo",
+    classical.belief_propagation_stereo,
+    description="Min-sum messages on the grid, coarse to fine",
+    minimum={"slope": 0, "cap": 0, "contrast": 1e-6, "iterations": 1, "levels": 1},
+)
+register(
+    "mc-cnn",
+    "stereo",
+    models.MCCNN(),
+    description="Network: a learned cost of patches, then SGM",
+    minimum={"p1": 0, "p2": 0, "aggregations": 0},
+    layouts=published_stereo.MCCNN_LAYOUTS,
+    published=published_stereo.MCCNN_WEIGHTS,
+)
+register(
+    "cbmv",
+    "stereo",
+    models.CBMV(),
+    description="A random forest over four classical costs, then SGM; no download",
+    minimum={"trees": 1, "depth": 1, "p1": 0, "p2": 0, "aggregations": 0},
+    published=published_stereo.CBMV_WEIGHTS,
+)
+register(
+    "learned-sgm",
+    "stereo",
+    models.LearnedSGM(),
+    differentiable=True,
+    description="Network: features and penalties trained through SGM; no download",
+    minimum={"width": 1},
+    published=published_stereo.LEARNED_SGM_WEIGHTS,
 )
 register(
     "plane-sweep",

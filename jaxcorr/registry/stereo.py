@@ -5,10 +5,11 @@ import warnings
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxcorr import classical
+from jaxcorr import classical, ops
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry.estimators import Estimator
 from jaxcorr.registry.inputs import check_pair, to_common_form
@@ -52,8 +53,17 @@ class StereoEstimator(Estimator, task="stereo"):
         return result
 
     def _estimate(self, *inputs: Any) -> StereoResult:
-        output = self.method.function(*to_common_form(*inputs), **self.options)
-        return self._complete(output, StereoResult, inputs[0].shape[:2])
+        pair, size = to_common_form(*inputs), inputs[0].shape[:2]
+        if (model := self.model) is None:
+            return self._complete(self.method.function(*pair, **self.options), StereoResult, size)
+        pair = ops.brighten(jnp.stack(pair)) if self.options["brighten"] else pair
+        images, span = (
+            (jnp.broadcast_to(image, (*size, 3)) for image in pair),
+            {k: self.options[k] for k in RANGE_OPTIONS},
+        )
+        prediction: Any = model.apply(self.variables, *images, **span)
+        result = self._complete(prediction.estimates[-1], StereoResult, size)
+        return result._replace(**{k: v for k, v in prediction.extras.items() if k in ("confidence", "valid")})
 
 
 def _is_poor(result: StereoResult) -> bool:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 import flax.linen as nn
@@ -39,7 +40,7 @@ class Method:
     description: str
     minimum: Mapping[str, float]
     layouts: tuple[Layout, ...]
-    published: Mapping[str, Published]
+    published: Mapping[str, Published | Path]
 
     @property
     def is_network(self) -> bool:
@@ -148,7 +149,7 @@ def register(
     description: str = "",
     minimum: Mapping[str, float] | None = None,
     layouts: Sequence[Layout] = (),
-    published: Mapping[str, Published] | None = None,
+    published: Mapping[str, Published | Path] | None = None,
     replace: bool = False,
 ) -> None:
     """Adds a method, which `load` and `evaluate` then treat like the built-in ones.
@@ -160,12 +161,14 @@ def register(
             `f(image1, image2) -> flow`, `f(left, right, *, min_disparity, max_disparity) -> disparity` or
             `f(views) -> depth`. To give a confidence and a mask, return a `StereoResult` or a `DepthResult`.
             Its arguments with defaults are the method's options; those whose default is a float are traced.
-            A network is an instance of a `models.FlowNetwork` or a `models.DepthNetwork` instead.
+            A network is an instance of a `models.FlowNetwork`, `models.StereoNetwork` or
+            `models.DepthNetwork` instead.
         differentiable: Whether gradients reach the images.
         description: One line for `jaxcorr methods`.
         minimum: The lowest allowed value of options that have one.
         layouts: For a network, how other projects' checkpoints map to it.
-        published: For a network, the checkpoints that can be loaded by name. The first is the default.
+        published: For a network, the checkpoints that can be loaded by name, from an address or a file.
+            The first is the default.
         replace: Allow a name that is taken, as when a notebook cell runs again.
 
     Examples:

@@ -85,7 +85,8 @@ def find_weights(method: Method, weights: PathLike | None, options: Mapping[str,
         weights = next(iter(method.published))
     names = {name.lower(): name for name in method.published}
     if isinstance(weights, str) and (name := names.get(weights.lower())) and not Path(weights).is_file():
-        return _import(method, download(*method.published[name]), options)._replace(source=name)
+        entry = method.published[name]
+        return _import(method, entry if isinstance(entry, Path) else download(*entry), options)._replace(source=name)
     if not (path := as_path(weights)).exists():
         known = suggest(os.fspath(weights), [*method.published, "random"])
         raise FileNotFoundError(errno.ENOENT, f"No such file, nor weights of {method.name}. {known[:-1]}", str(path))

@@ -1,7 +1,7 @@
-"""Training: one loop for any model, data and loss, on one device or many hosts. `flow` and `depth` know a task."""
+"""Training: one loop for any model, data and loss, on one device or many hosts. Three modules know a task each."""
 
 try:
-    from jaxcorr.train import depth, flow
+    from jaxcorr.train import depth, flow, stereo
     from jaxcorr.train.feed import Feed, Mixture
     from jaxcorr.train.hosts import connect
     from jaxcorr.train.loop import fit
@@ -25,4 +25,5 @@ __all__ = [
     "muon",
     "one_cycle",
     "recipes",
+    "stereo",
 ]

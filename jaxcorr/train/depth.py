@@ -52,7 +52,7 @@ def _read_crop(crop: tuple[int, int], sources: int, sample: Sample, rng: np.rand
         np.s_[top : top + crop[0], left : left + crop[1]],
         np.r_[0, 1 + np.arange(sources) % (len(images) - 1)],
     )
-    fields = (
+    fields: Any = (
         np.broadcast_to(np.asarray(images)[chosen, *window], (len(chosen), *crop, 3)),
         cameras.select(chosen),
         depth_range,

@@ -66,6 +66,16 @@ def check_crop(crop: tuple[int, int]) -> None:
         raise ValueError(f"A crop is a height and a width from 1 to 8192, got {crop}.")
 
 
+def as_deep_colour(image: Any) -> np.ndarray:
+    """Examples must stack, so all become RGB of 16 bits."""
+    image = np.atleast_3d(image)
+    if image.dtype != np.uint16:
+        image = (
+            image * np.uint16(257) if image.dtype == np.uint8 else np.rint(image.clip(0, 1) * 65535).astype(np.uint16)
+        )
+    return image[..., :3] if image.shape[-1] >= 3 else image[..., :1].repeat(3, axis=-1)
+
+
 def _stack(examples: Sequence[Any]) -> Any:
     shapes = [jax.tree.map(np.shape, example) for example in examples]
     if (other := next((shape for shape in shapes if shape != shapes[0]), None)) is not None:

@@ -15,7 +15,7 @@ from jaxcorr.data import Dataset, Sample, Truth, augment, layered
 from jaxcorr.io.buckets import as_path
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry.inputs import check_pair
-from jaxcorr.train.feed import Feed, Mixture, check_crop
+from jaxcorr.train.feed import Feed, Mixture, as_deep_colour, check_crop
 from jaxcorr.train.recipe import Loss, Scalars
 from jaxcorr.train.validation import announce
 from jaxcorr.train.validation import held_out as held_out
@@ -55,16 +55,6 @@ def _disturb(
     )
 
 
-def _as_deep_colour(image: Any) -> np.ndarray:
-    """Examples must stack, so all become RGB of 16 bits."""
-    image = np.atleast_3d(image)
-    if image.dtype != np.uint16:
-        image = (
-            image * np.uint16(257) if image.dtype == np.uint8 else np.rint(image.clip(0, 1) * 65535).astype(np.uint16)
-        )
-    return image[..., :3] if image.shape[-1] >= 3 else image[..., :1].repeat(3, axis=-1)
-
-
 def _read_window(
     canvas: np.ndarray, entry: tuple[Sample, tuple[float, float]], rng: np.random.Generator
 ) -> dict[str, Any]:
@@ -82,9 +72,9 @@ def _read_window(
         window = array[top : top + extent[0], left : left + extent[1]]
         return np.pad(window, [(0, bottom), (0, right), (0, 0)][: array.ndim], mode)
 
-    frames = np.stack([_as_deep_colour(cut(np.asarray(image), "edge")) for image in images])
+    frames = np.stack([as_deep_colour(cut(np.asarray(image), "edge")) for image in images])
     window = {"extent": extent[::-1].astype(np.int32), "place": place[::-1], "octaves": np.array(octaves, np.float32)}
-    peak = max(_as_deep_colour(np.atleast_3d(image)[..., :3].max(keepdims=True)).max() for image in images)
+    peak = max(as_deep_colour(np.atleast_3d(image)[..., :3].max(keepdims=True)).max() for image in images)
     return {"frames": frames, "peak": np.float32(peak / 65535), "flow": cut(flow), "valid": cut(valid), **window}
 
 

@@ -47,6 +47,10 @@ def _picture(estimator: Estimator, sample: Sample) -> np.ndarray:
         image, found = image.images[0][nearest], found[nearest]
         tiles = [viz.depth_picture(found, limits=limits), viz.depth_picture(truth, known, limits=limits)]
         tiles.append(viz.error_picture(found / np.where(known, truth, 1) - 1, known, threshold=0.05))
+    elif estimator.method.task == "stereo":
+        limits = (0.0, float(truth[known].max(initial=1)))
+        tiles = [viz.disparity_picture(found, limits=limits), viz.disparity_picture(truth, known, limits=limits)]
+        tiles.append(viz.error_picture(found - truth, known))
     else:
         scale = viz.flow_scale(truth, known)
         tiles = [viz.flow_picture(found, max_flow=scale), viz.flow_picture(truth, known, max_flow=scale)]
@@ -58,7 +62,9 @@ def _picture(estimator: Estimator, sample: Sample) -> np.ndarray:
 
 
 def validation(datasets: Mapping[str, Dataset], **options: Any) -> Callable[[Estimator], dict[str, Any]]:
-    """Logs the mean of the samples' errors as `NAME/epe` or `NAME/abs_rel`, and a picture. The hosts share the samples.
+    """Logs the mean of the samples' errors as `NAME/epe`, `bad_1` or `abs_rel`, and a picture.
+
+    The hosts share the samples.
 
     Args:
         datasets: By name.
@@ -68,9 +74,9 @@ def validation(datasets: Mapping[str, Dataset], **options: Any) -> Callable[[Est
     def validate(estimator: Estimator) -> dict[str, Any]:
         estimator, results = estimator.replace(**options), {}
         for name, dataset in datasets.items():
-            measure = "abs_rel" if dataset.task == "mvs" else "epe"
+            measure = "abs_rel" if dataset.task == "mvs" else "bad_1" if dataset.name == "middlebury-stereo" else "epe"
             share = dataclasses.replace(dataset, samples=dataset.samples[jax.process_index() :: jax.process_count()])
-            errors = [row[measure] for row in evaluate(estimator, share).samples.values() if row[measure] is not None]
+            errors = [e for row in evaluate(estimator, share).samples.values() if (e := row[measure]) is not None]
             total, count = np.sum(
                 multihost_utils.process_allgather(np.array([sum(errors), len(errors)], np.float32)), axis=0
             )

@@ -18,6 +18,8 @@ pytestmark = pytest.mark.full
         ("sgm", {}, "middlebury-stereo", "stereo/middlebury2005/Dolls", "visible", 1, "bad_1", 8.0),
         ("sgm", {"max_disparity": 128}, "kitti2015-stereo", "stereo/kitti2015", "visible", 6, "d1", 7.0),
         ("sgm", {}, "kitti2015-stereo", "stereo/kitti2015", "visible", 6, "d1", 7.0),
+        ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/tsukuba", "visible", 1, "bad_1", 2.5),
+        ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/venus", "visible", 1, "bad_1", 2.5),
         ("variational", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.20),
         ("variational", {}, "sintel", "flow/sintel", "all", 6, "epe", 6.3),
         ("horn-schunck", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.36),

@@ -1,3 +1,4 @@
+import dataclasses
 import inspect
 import re
 import shutil
@@ -121,9 +122,9 @@ def quick_compiler():
     jax.config.update("jax_disable_most_optimizations", False)
 
 
-def check_a_few_steps(runs, name, workdir, **settings):
+def check_a_few_steps(runs, name, workdir, validate=True, **settings):
     recipe, _ = build(name, settings | {"steps": 3, "batch_size": 2, "log_every": 1})
-    train.fit(recipe, workdir)
+    train.fit(recipe if validate else dataclasses.replace(recipe, validate=None), workdir)
     assert all(0 < loss < np.inf for loss in runs.losses(workdir))
     trained, before = jaxcorr.load(weights=workdir / "weights.safetensors").variables, recipe.model.variables
     changed = {
@@ -205,3 +206,23 @@ def test_the_schedule_of_mvsnet(dtu_folder):
 def test_each_stage_of_the_recipe_on_generated_views_runs(runs, tmp_path, quick_compiler):
     check_a_few_steps(runs, "mvsnet-generated", tmp_path, size=(32, 32), planes=8)
     assert runs.lines(tmp_path)[-1]["generated/abs_rel"] > 0
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "folder", "settings"),
+    [
+        ("learned_sgm", "stereo", {"rough": 0.5}),
+        ("mc_cnn", "stereo/middlebury2006", {}),
+        ("mc_cnn", "stereo/middlebury2006", {"architecture": "accurate"}),
+    ],
+    ids=["learned_sgm", "fast", "accurate"],
+)
+def test_each_stage_of_the_stereo_recipes_runs(name, folder, settings, samples, runs, tmp_path, quick_compiler):
+    settings = settings | {"data": samples / folder, "crop": (8, 32), "labels": 8}
+    check_a_few_steps(runs, name, tmp_path, validate=False, **settings)
+
+
+@pytest.mark.full
+def test_each_stage_of_the_flow_example_runs(runs, tmp_path, quick_compiler):
+    check_a_few_steps(runs, "learned_flow", tmp_path, validate=False, size=(16, 16))

@@ -1,12 +1,9 @@
 """What all flow networks have in common."""
 
-import functools
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
@@ -52,11 +49,4 @@ class FlowNetwork(BaseNetwork):
                 f"{type(self).__name__} needs two images (..., H, W, 3) with H and W multiples of {stride}, got "
                 f"{image1.shape} and {image2.shape}. An estimator from jaxcorr.load takes any size."
             )
-        # Behind the batch's axes: convolutions merge all of those, and only the outermost can stay split over devices.
-        axis = image1.ndim - 3
-        both = self.encode(jnp.stack([image1, image2], axis))
-        first, second = (
-            jax.tree.map(functools.partial(lax.index_in_dim, index=index, axis=axis, keepdims=False), both)
-            for index in range(2)
-        )
-        return self.match(first, second, initial_flow, keep_all)
+        return self.match(*self.encode_pair(image1, image2), initial_flow, keep_all)

@@ -5,8 +5,7 @@ References:
     CVPR 2019.
 """
 
-import functools
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -115,8 +114,8 @@ class RMVSNet(DepthNetwork):
         lowest = jnp.full((*planes.shape[:-3], *features.shape[-3:-1]), -1e30, jnp.float32)
         hidden = tuple(jnp.zeros((*lowest.shape, width), self.dtype) for width in _GRU_WIDTHS)
         step = nn.remat(PlaneStep, prevent_cse=False) if self.remat else PlaneStep
-        scan = functools.partial(nn.scan, variable_broadcast=True, split_rngs={"params": False})
-        sweep = scan(step, in_axes=(0, nn.broadcast, nn.broadcast))(name="regulariser")
+        axes: Any = (0, nn.broadcast, nn.broadcast)
+        sweep = nn.scan(step, variable_broadcast=True, split_rngs={"params": False}, in_axes=axes)(name="regulariser")
         last, logits = sweep(Sweep(hidden, lowest, lowest, lowest), jnp.moveaxis(planes, -1, 0), features, cameras)
 
         depth = 1 / ops.enlarge(1 / last.best_depth, _STRIDE)

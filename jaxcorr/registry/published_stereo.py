@@ -1,0 +1,25 @@
+"""The checkpoints of the stereo networks: where they are, and how their keys map to ours."""
+
+from pathlib import Path
+
+from jaxcorr.registry.layouts import Layout, Published
+
+_SHIPPED = Path(__file__).with_name("shipped")
+_PANDORA = (
+    "https://raw.githubusercontent.com/CNES/Pandora_MCCNN/2dea61c6aa0857aabdf627938678a3b3fc541f54/mc_cnn/weights/"
+)
+
+CBMV_WEIGHTS = {"middlebury": _SHIPPED / "cbmv.safetensors"}
+LEARNED_SGM_WEIGHTS = {"middlebury": _SHIPPED / "learned-sgm.safetensors"}
+MCCNN_WEIGHTS = {
+    "middlebury": Published(
+        _PANDORA + "mc_cnn_fast_mb_weights.pt", "0b6b958a22489f34478b4dd6c8b8e96f35922a8bdaf7e88cf0543dd041939283"
+    )
+}
+
+_MCCNN = {
+    f"{ours}{n}": f"{theirs}_blocks.{2 * n}" for ours, theirs in (("conv", "conv"), ("dense", "fl")) for n in range(5)
+}
+MCCNN_LAYOUTS = tuple(
+    Layout(f"Pandora's {kind} network", _MCCNN, settings={"architecture": kind}) for kind in ("fast", "accurate")
+)
