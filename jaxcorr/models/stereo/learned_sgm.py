@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcorr import classical, layers, ops
@@ -55,13 +56,22 @@ class LearnedSGM(StereoNetwork):
     def match(
         self, left: Described, right: Described, min_disparity: int, max_disparity: int, keep_all: bool = False
     ) -> Prediction:
-        hidden = nn.relu(layers.Conv(16, dilation=2, name="surroundings")(nn.relu(left.context)))
-        factors = _factor(layers.Conv(2 * _PATHS + 1, gain=0.1, name="penalties")(left.context + hidden))
         outside, sharpness, own_share = _factor(self.param("scales", nn.initializers.zeros, (3,), jnp.float32))
-
         pair = (side.features.astype(jnp.float32) for side in (left, right))
         span = {"min_disparity": min_disparity, "max_disparity": max_disparity}
-        raw = 8 * factors[..., -1:] * ops.feature_volume(*pair, metric="cosine", fill=0.6 * outside, **span)
+        distance = ops.feature_volume(*pair, metric="cosine", fill=0.6 * outside, **span)
+
+        # How good the best matches around are tells a poor rig or a reflection, which need more smoothing.
+        best = lax.stop_gradient(distance).min(axis=-1, keepdims=True)
+        quality = jnp.concatenate([jnp.log(ops.box_filter(best, size) + 0.02) + 2 for size in (3, 11, 31)], axis=-1)
+        hints = nn.Dense(32, use_bias=False, kernel_init=nn.initializers.zeros, name="quality")(quality).astype(
+            self.dtype
+        )
+        hidden = nn.relu(layers.Conv(16, dilation=2, name="surroundings")(nn.relu(left.context)) + hints[..., :16])
+        factors = _factor(
+            layers.Conv(2 * _PATHS + 1, gain=0.1, name="penalties")(left.context + hidden + hints[..., 16:])
+        )
+        raw = 8 * factors[..., -1:] * distance
         smooth = layers.SemiGlobalMatching(p1=2.0, p2=8.0, name="sgm")(raw, *jnp.split(factors[..., :-1], 2, axis=-1))
         cost = 2 * sharpness * (smooth - 0.8 * own_share * raw)  # Every path counts the pixel's own cost again.
 
