@@ -11,6 +11,7 @@ from jaxcorr import ops
 from jaxcorr.classical.constancy import Constraint, MotionTensor
 from jaxcorr.classical.relaxation import relax
 from jaxcorr.ops import Scalar, batched
+from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.cost_volumes import channels_first
 
 _DAMPING = 1e-3
@@ -26,7 +27,7 @@ def refine_flow(
     smoothness: float | Float[Array, ""] | Float[Array, "H W L"] = 0.1,
     epsilon: Scalar | None = None,
     warps: int = 1,
-    iterations: int = 100,
+    iterations: int = 200,
     gradient: Literal["implicit", "unrolled"] = "implicit",
 ) -> Float[Array, "H W 2"]:
     """Lowers `Σ data (features2(x + flow) - features1(x))² + Σ smoothness |flow(x) - flow(neighbour)|²`.
@@ -82,9 +83,12 @@ def refine_flow(
 
     def warp(_: Array, flow: Float[Array, "H W 2"]) -> Float[Array, "H W 2"]:
         warped = ops.warp(second, flow, fill=None)
-        constraint = Constraint(*map(planes, (*ops.derivatives((first + warped) / 2), warped - first)))
         trust = data * robust((data * (warped - first) ** 2).sum(axis=-1, keepdims=True))
-        tensor = MotionTensor.of([constraint], [planes(trust * ops.inside(grid + flow, height, width)[..., None])])
+        trust = jnp.broadcast_to(trust * ops.inside(grid + flow, height, width)[..., None], first.shape)
+        # Stored channel by channel, each one's gradient is summed on its own, and not within the whole stack.
+        fields = (*ops.derivatives((first + warped) / 2), warped - first, trust)
+        *terms, weights = (materialize(jnp.split(planes(field), channels)) for field in fields)
+        tensor = MotionTensor.of([Constraint(*own) for own in zip(*terms, strict=True)], weights)
         steps = jnp.stack([((jnp.roll(flow, -1, axis) - flow) ** 2).sum(axis=-1) for axis in (1, 0)], axis=-1)
         links = planes(smoothness * robust(steps) * linked)
         change = relax(planes(flow), tensor, links, iterations, _DAMPING, implicit=gradient == "implicit")

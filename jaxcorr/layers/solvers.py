@@ -65,7 +65,7 @@ class HornSchunck(nn.Module):
     smoothness: float = 0.1
     epsilon: float | None = None
     warps: int = 1
-    iterations: int = 100
+    iterations: int = 200
     gradient: Literal["implicit", "unrolled"] = "implicit"
 
     @nn.compact

@@ -68,7 +68,8 @@ def test_finds_the_truth_at_an_odd_size_and_repeats_exactly(name):
     case = Case(name)
     result = case(case.images)
     assert_well_formed(result, SIZE)
-    assert case.method.is_network or np.median(case.error(result)) < 0.25
+    limit = 0.25 if case.estimator.options.get("subpixel", True) else 0.5
+    assert case.method.is_network or np.median(case.error(result)) < limit
     np.testing.assert_array_equal(case(case.images)[0], result[0])
 
 
