@@ -50,6 +50,6 @@ def rows(repeats: int) -> Iterator[tuple[str, ...]]:
 
     soft = functools.partial(classical.semi_global_matching, temperature=1.0)
     yield _row("Soft SGM, 64 labels, 8 paths", soft, maps(64, 8, 8), repeats)
-    for gradient, iterations in (("implicit", 10), ("implicit", 200), ("implicit", 1000), ("unrolled", 1000)):
+    for gradient, iterations in (("implicit", 10), ("implicit", 200), ("implicit", 1000), ("unrolled", 200)):
         name = f"`refine_flow`, 4 channels, {gradient}, {iterations} iterations"
         yield _row(name, functools.partial(flow, iterations, gradient), maps(4, 4, 1, 2), repeats)
