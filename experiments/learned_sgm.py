@@ -1,6 +1,6 @@
 """The recipe of the weights of `learned-sgm` that come with jaxcorr: generated scenes, and Middlebury 2005 and 2006.
 
-They are the result of two runs. The second has `weights` from the first, `rough=0.5`, `steps=1600` and `seed=1`.
+They are the result of three runs, whose settings docs/stereo-networks.md gives.
 """
 
 import jaxcorr
