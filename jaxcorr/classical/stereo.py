@@ -90,8 +90,8 @@ def belief_propagation_stereo(
     colours, greys = ([describe(image) for image in pair] for describe in (ops.standard_channels, ops.standard_grey))
     slopes = (ops.derivatives(grey, 3)[0] for grey in greys)
     cost = (
-        jnp.minimum(ops.sad_volume(*colours, window=1, fill=0.11, **span) / 0.5, 0.5)
-        + jnp.minimum(ops.sad_volume(*slopes, window=1, fill=0.018, **span) / 0.04, 1)
+        jnp.minimum(ops.sad_volume(*colours, window=1, fill=0.2, **span) / 0.5, 0.5)
+        + jnp.minimum(ops.sad_volume(*slopes, window=1, fill=0.032, **span) / 0.04, 1)
         + ops.census_volume(*greys, fill=11, **span) / 24
     )
     steps = [jnp.abs(jnp.roll(colours[0], -1, axis) - colours[0]).max(axis=-1) for axis in (1, 0)]

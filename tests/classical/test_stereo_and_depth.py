@@ -9,7 +9,7 @@ from jaxcorr import classical
 from jaxcorr.data import synthetic
 
 
-@pytest.mark.parametrize("method", jaxcorr.methods("stereo"))
+@pytest.mark.parametrize("method", [name for name in jaxcorr.methods("stereo") if name != "mc-cnn"])  # No download.
 def test_the_left_band_is_matched_wherever_the_right_image_shows_it(method):
     left, right, (truth, _) = synthetic.stereo_pair(60, 120, disparity=10)
     result = jaxcorr.load(method, max_disparity=64)(left, right)

@@ -93,9 +93,8 @@ def test_a_registered_method_gets_ndisp_unless_it_has_a_range(tmp_path):
 def test_depth_is_scored_relative_to_the_truth(scene_folder):
     dataset = open_dataset("mvsnet", scene_folder)
     report = score(lambda sample: (sample.truth().values * 1.03, None), dataset)
-    assert report.scores["all"] == pytest.approx(
-        {"within_5": 100, "within_1": 0, "holes": 0, "abs_rel": 0.03}, abs=1e-5
-    )
+    expected = {"within_5": 100, "within_1": 0, "holes": 0, "abs_rel": 0.03}
+    assert {name: report.scores["all"][name] for name in expected} == pytest.approx(expected, abs=1e-5)
     assert len(report.protocol["left_out"]) == 4
 
 
