@@ -75,7 +75,7 @@ def test_keys_that_do_not_fit_are_listed(checkpoint, changes, message):
 def test_a_checkpoint_of_another_architecture_is_refused(samples):
     with pytest.raises(ValueError, match=r"does not fit raft\. It fits raft-small"):
         jaxcorr.load("raft", weights=samples.parent / "weights/raft-small.pth")
-    with pytest.raises(ValueError, match=r"does not fit raft-small\. Keys.*missing.*extra"):
+    with pytest.raises(ValueError, match=r"does not fit raft-small\. It fits mvsnet\. Keys.*missing.*extra"):
         jaxcorr.load("raft-small", weights=samples.parent / "weights/mvsnet.ckpt")
 
 
