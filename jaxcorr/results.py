@@ -1,6 +1,6 @@
 """What the methods return. Every array has the size of the input, and is finite everywhere."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxtyping import Array, Bool, Float
 
@@ -57,4 +57,4 @@ class Prediction(NamedTuple):
     """
 
     estimates: tuple[Float[Array, "..."], ...]
-    extras: dict[str, Array]
+    extras: dict[str, Any]

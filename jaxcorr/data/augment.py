@@ -68,6 +68,32 @@ def erase(
     return jnp.where(covered.any(axis=0)[..., None], image.mean(axis=(0, 1)), image)
 
 
+@functools.partial(jax.jit, static_argnames=("colour", "erasing"))
+def disturb(
+    key: PRNGKeyArray, frames: Float[Array, "T H W 3"], *, colour: float = 0.4, erasing: float = 0.0
+) -> Float[Array, "T H W 3"]:
+    """`jitter_colours` with the strength `colour`, and then `erase` in the last frame with the chance `erasing`."""
+    (colour_key, erase_key), side = jax.random.split(key), min(min(frames.shape[1:3]) / 3, 100.0)
+    frames = jitter_colours(colour_key, frames, strength=colour, hue=0.4 * colour)
+    if not erasing:
+        return frames
+    return frames.at[-1].set(erase(erase_key, frames[-1], chance=erasing, sides=(side / 2, side)))
+
+
+@functools.partial(jax.jit, static_argnames="cell")
+def hide_superpixels(
+    key: PRNGKeyArray, image: Float[Array, "H W C"], *, share: Scalar = 0.05, cell: int = 32
+) -> Float[Array, "H W C"]:
+    """Fills about this `share` of the `ops.superpixels` with noise. Unlike boxes, they end where objects do.
+
+    References:
+        Liu, Lyu, King and Xu, "SelFlow: Self-Supervised Learning of Optical Flow", CVPR 2019.
+    """
+    (choice, values), regions = jax.random.split(key), ops.superpixels(image, cell)
+    chosen = jax.random.bernoulli(choice, share, (math.ceil(image.shape[0] / cell) * math.ceil(image.shape[1] / cell),))
+    return jnp.where(chosen[regions][..., None], jax.random.uniform(values, image.shape), image)
+
+
 @functools.partial(jax.jit, static_argnames="size")
 def random_crop(
     key: PRNGKeyArray,

@@ -1,11 +1,9 @@
 """A user's own pairs with true flow, in a plain folder."""
 
-import collections
 import itertools
-import re
-import statistics
 from pathlib import Path
 
+from jaxcorr.data import naming
 from jaxcorr.data.samples import Listing, Mask, Split, flow_sample
 from jaxcorr.io.fields import FLOW_SUFFIXES
 from jaxcorr.io.files import list_files
@@ -13,13 +11,6 @@ from jaxcorr.io.images import IMAGE_SUFFIXES
 
 _FRAME_FOLDERS, _FLOW_FOLDERS = ("images", "frames"), ("flow", "flows")
 _HELD_OUT, _UNUSED = ("validation", "valid", "val"), ("test", "testing")
-_ROLES = {
-    **dict.fromkeys(("img1", "image1", "first", "before", "prev", "previous"), "first"),
-    **dict.fromkeys(("img2", "image2", "second", "after", "next"), "second"),
-    "flow": "flow",
-}
-_NAMED = re.compile(rf"(?:(.*)[_-])?({'|'.join(_ROLES)})")
-_NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
 
 _Pairs = dict[str, tuple[Path | None, Path | None]]
 
@@ -54,31 +45,17 @@ def _by_stem(paths: list[Path]) -> dict[str, Path]:
     return found
 
 
-def _role(stem: str) -> tuple[str, str | None]:
-    """The pair that a file belongs to, and which of its `first`, `second` and `flow` it is, if its name says so."""
-    match = _NAMED.fullmatch(stem.casefold())
-    return (match[1] or "", _ROLES[match[2]]) if match else (stem, None)
-
-
 def _named_pairs(images: dict[str, Path]) -> _Pairs:
-    roles = {_role(stem): path for stem, path in images.items()}
+    roles = {naming.role(stem): path for stem, path in images.items()}
     return {name: (roles.get((name, "first")), roles.get((name, "second"))) for name, role in roles if role}
 
 
 def _sequences(images: dict[str, Path]) -> list[_Pairs]:
     """Frames follow each other if their names differ only in the last number, and no frame is missing between them."""
-    series: dict[tuple[str, str], list[tuple[int, str]]] = collections.defaultdict(list)
-    for stem in images:
-        if _role(stem)[1] is None and (match := _NUMBERED.fullmatch(stem)):
-            series[match[1], match[3]].append((int(match[2]), stem))
     sequences = []
-    for frames in series.values():
-        steps = [
-            (later - number, stem, following)
-            for (number, stem), (later, following) in itertools.pairwise(sorted(frames))
-        ]
-        usual = statistics.median_low([gap for gap, *_ in steps] or [0])
-        sequences.append({a: (images[a], images[b] if 0 < gap <= 1.5 * usual else None) for gap, a, b in steps})
+    for runs in naming.series(stem for stem in images if naming.role(stem)[1] is None):
+        following = {stem: images[later] for run in runs for stem, later in itertools.pairwise(run)}
+        sequences.append({stem: (images[stem], following.get(stem)) for stem in [*itertools.chain(*runs)][:-1]})
     return sequences
 
 
@@ -87,14 +64,15 @@ def _list_clip(folder: Path, prefix: str) -> Listing:
     children = _children(folder)
     frames = next((children[name] for name in _FRAME_FOLDERS if name in children), folder)
     files = list_files(frames, IMAGE_SUFFIXES)
-    images = _by_stem([path for path in files if _role(path.stem)[1] != "flow"])
+    images = _by_stem([path for path in files if naming.role(path.stem)[1] != "flow"])
     flows = list_files(folder, set(FLOW_SUFFIXES) - {".png"})
     flows += [path for name in _FLOW_FOLDERS if name in children for path in list_files(children[name], FLOW_SUFFIXES)]
     # A PNG holds flow only if its folder or its name says so; beside a `.flo` of that name, it is a preview.
     stems = {path.stem.casefold() for path in flows}
     pngs = (path for path in files if path.suffix.lower() == ".png" and path.stem.casefold() not in stems)
-    flows += [path for path in pngs if _role(path.stem)[1] == "flow"]
-    truths = {_role(stem)[0] if _role(stem)[1] == "flow" else stem: path for stem, path in _by_stem(flows).items()}
+    flows += [path for path in pngs if naming.role(path.stem)[1] == "flow"]
+    roles = {stem: (*naming.role(stem), path) for stem, path in _by_stem(flows).items()}
+    truths = {name if role == "flow" else stem: path for stem, (name, role, path) in roles.items()}
 
     groups = [group for group in (_named_pairs(images), *_sequences(images)) if group]
     if len(truths) == 1 and [len(group) for group in groups] == [1] and not truths.keys() & images.keys():

@@ -28,6 +28,7 @@ def list_kitti(root: Path, mask: Mask, split: Split, *, year: int, task: Literal
         def truth() -> Truth:
             return select(read(needs[0]), mask, lambda: read(visible)[1])
 
-        return pair_sample(first.stem, (first, second), [] if split == "test" else needs, truth)
+        previous = first.with_name(first.name.replace("_10.", "_09.")) if task == "flow" else None
+        return pair_sample(first.stem, (first, second), [] if split == "test" else needs, truth, previous=previous)
 
     return {first.stem: sample(first) for first in sorted((root / left).glob("[0-9]*_10.png"))}

@@ -1,6 +1,7 @@
 """What a data set reader returns. Pixels are read only when they are asked for."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -35,6 +36,7 @@ class Sample:
         truth: Reads the truth.
         group: The part of the data set that is reported on its own, such as Sintel's `clean`.
         max_disparity: One past the largest disparity, where the benchmark tells it to the methods.
+        previous: Reads the frame before a flow's pair, if there is one.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Sample:
     truth: Callable[[], Truth]
     group: str = "all"
     max_disparity: int | None = None
+    previous: Callable[[], np.ndarray] | None = None
 
 
 Listing: TypeAlias = dict[str, Sample | None]
@@ -55,6 +58,7 @@ def pair_sample(
     truth: Callable[[], Truth],
     *,
     upright: bool = False,
+    previous: Path | None = None,
     **fields: Any,
 ) -> Sample | None:
     """The sample of two image files, or None if one of the files that its truth `needs` is missing."""
@@ -62,7 +66,9 @@ def pair_sample(
         return None
     for path in images:
         path.stat()  # A missing image is an error now, and not after an hour of work.
-    return Sample(name, lambda: tuple(io.read_image(path, upright=upright) for path in images), truth, **fields)
+    read = functools.partial(io.read_image, upright=upright)
+    before = functools.partial(read, previous) if previous and previous.is_file() else None
+    return Sample(name, lambda: tuple(map(read, images)), truth, previous=before, **fields)
 
 
 def flow_sample(name: str, images: tuple[Path, Path], flow: Path, **options: Any) -> Sample | None:

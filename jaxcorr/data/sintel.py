@@ -22,9 +22,9 @@ def list_sintel(root: Path, mask: Mask, split: Split) -> Listing:
         def truth() -> Truth:
             return select(io.read_flow(flow), mask, lambda: read_grey_values(occlusions) == 0)
 
-        images = first, scene / f"frame_{number + 1:04d}.png"
+        previous, second = (scene / f"frame_{number + step:04d}.png" for step in (-1, 1))
         needs = [] if split == "test" else [flow] if mask == "all" else [flow, occlusions]
-        return pair_sample(name, images, needs, truth, group=scene.parent.name)
+        return pair_sample(name, (first, second), needs, truth, group=scene.parent.name, previous=previous)
 
     listing: Listing = {}
     for scene in itertools.chain(*(sorted(root.glob(f"{group}/*/")) for group in ("clean", "final"))):

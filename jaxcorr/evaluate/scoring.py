@@ -73,13 +73,16 @@ def predictor(
 
     def predict(sample: Sample) -> Prediction:
         ranged = estimator.replace(max_disparity=sample.max_disparity) if open_range else estimator
-        estimate, _, valid = ranged(*sample.inputs())
+        extras = {"previous": sample.previous()} if sample.previous and "previous" in method.parameters else {}
+        estimate, _, valid = ranged(*sample.inputs(), **extras)
         return np.asarray(estimate), np.asarray(valid) if sparse else None
 
     options = dict(estimator.options)
     if open_range:
         stated = all(sample.max_disparity for sample in dataset.samples)
         options["max_disparity"] = "the benchmark's" if stated else "found for each pair"
+    if "previous" in method.parameters:
+        options["previous"] = f"given for {sum(bool(sample.previous) for sample in dataset.samples)} pairs"
     result = "sparse" if sparse else "dense"
     return predict, {"method": method.name, "weights": estimator.weights, "options": options, "result": result}
 

@@ -1,9 +1,11 @@
 """A video file or a folder of images, as a stream of frames."""
 
+import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import cv2
 
 from jaxcorr.io.files import PathLike, list_files
 from jaxcorr.io.images import IMAGE_SUFFIXES, read_image, reduced_size
-from jaxcorr.io.movies import DEFAULT_RATE, Picture, decode_movie, index_movie
+from jaxcorr.io.movies import DEFAULT_RATE, MovieIndex, Picture, decode_movie, index_movie, seek_frames
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Clip:
     numbers: range
     rate: Fraction
     max_size: int | None
-    _frames: Callable[[], Iterator[Callable[[], Picture]]]
+    _index: MovieIndex | None = dataclasses.field(repr=False, compare=False)
+    _stop: int | None  # Without one, a video is read to its end, so that damage there is noticed.
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -42,9 +45,34 @@ class Clip:
         return self.files[number].stem if self.files else f"{number:06d}"
 
     def __iter__(self) -> Iterator[Picture]:
+        return self._checked(self.numbers, (read() for read in self._readers(self.numbers.start, self._stop)))
+
+    @property
+    def seekable(self) -> bool:
+        """False for a video without time stamps, whose every `window` is decoded from the start."""
+        return self._index is None or self._index.times is not None
+
+    def window(self, first: int, count: int) -> list[Picture]:
+        """`count` neighbouring ones of the chosen frames. A video is decoded from the key frame before them."""
+        numbers, times = self.numbers[first : first + count], self._index and self._index.times
+        if first < 0 or len(numbers) < count:
+            raise IndexError(f"{self.path} has {len(self)} frames, so there are no {count} from number {first} on.")
+        if times is None or (pictures := seek_frames(self.path, times[numbers].tolist())) is None:
+            # If frames that were counted are not there, the last ones stand in for them.
+            readers = self._readers(numbers.start if self.files else self.numbers.start, numbers[-1] + 1)
+            pictures = [read() for read in collections.deque(readers, count)]
+        if len(pictures) < count:
+            raise ValueError(f"Too few frames of {self.path} can be decoded; remove it.")
+        return list(self._checked(numbers, pictures))
+
+    def _readers(self, start: int, stop: int | None) -> Iterator[Callable[[], Picture]]:
+        if self._index is None:
+            return (functools.partial(read_image, file) for file in self.files[start : stop : self.numbers.step])
+        return itertools.islice(decode_movie(self.path, self._index.whole), start, stop, self.numbers.step)
+
+    def _checked(self, numbers: range, images: Iterable[Picture]) -> Iterator[Picture]:
         expected = None
-        for number, read in zip(itertools.count(self.numbers.start, self.numbers.step), self._frames(), strict=False):
-            image = read()
+        for number, image in zip(itertools.count(numbers.start, numbers.step), images, strict=False):
             size = f"{image.shape[1]}x{image.shape[0]}"
             if size != (expected := expected or size):
                 frame = self.files[number] if self.files else f"Frame {number} of {self.path}"
@@ -60,23 +88,37 @@ def shrink(image: Picture, max_size: int | None) -> Picture:
     return image if size == image.shape[:2] else cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
 
 
-def _list_images(folder: Path) -> tuple[Path, ...]:
-    files = list_files(folder, IMAGE_SUFFIXES)
-    if not files:
-        raise ValueError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}); give the folder of the frames.")
+def check_names(files: Sequence[Path]) -> None:
+    """Raises if two of a folder's images, in natural order, have one name."""
     for first, second in itertools.pairwise(files):
         if first.stem.casefold() == second.stem.casefold():
             raise ValueError(f"{first} and {second.name} would be the same frame; move one of them away.")
-    return tuple(files)
+
+
+def _find_images(source: PathLike | Sequence[Path]) -> tuple[Path, tuple[Path, ...]]:
+    """The clip's path, and its files unless it is a video."""
+    if not isinstance(source, str | os.PathLike):
+        return source[0].parent, tuple(source)
+    if not (path := Path(source)).is_dir():
+        return path, ()
+    if not (files := list_files(path, IMAGE_SUFFIXES)):
+        raise ValueError(f"{path} holds no images ({', '.join(IMAGE_SUFFIXES)}); give the folder of the frames.")
+    check_names(files)
+    return path, tuple(files)
 
 
 def read_video(
-    path: PathLike, *, start: int = 0, stop: int | None = None, stride: int = 1, max_size: int | None = None
+    path: PathLike | Sequence[Path],
+    *,
+    start: int = 0,
+    stop: int | None = None,
+    stride: int = 1,
+    max_size: int | None = None,
 ) -> Clip:
     """Opens a video file, or a folder of images in natural order. Frames come out upright, as `read_image`'s do.
 
     Args:
-        path: The file or the folder.
+        path: The file or the folder; or some images of a folder, in order.
         start: The first frame, counted from 0.
         stop: One past the last frame; by default the end.
         stride: The step from one chosen frame to the next.
@@ -87,14 +129,9 @@ def read_video(
             f"Need 0 <= start < stop, and a stride and a max_size of at least 1; got start={start}, stop={stop}, "
             f"stride={stride} and max_size={max_size}."
         )
-    path = Path(path)
-    files = _list_images(path) if path.is_dir() else ()
-    count, rate, whole = (len(files), DEFAULT_RATE, True) if files else index_movie(path)
+    path, files = _find_images(path)
+    index = None if files else index_movie(path)
+    count, rate = (index.frames, index.rate) if index else (len(files), DEFAULT_RATE)
     if start >= count:
         raise ValueError(f"{path} has {count} frames, so there is no frame {start}.")
-
-    def frames() -> Iterator[Callable[[], Picture]]:
-        every = (functools.partial(read_image, file) for file in files) if files else decode_movie(path, whole)
-        return itertools.islice(every, start, stop, stride)
-
-    return Clip(path, files, range(count)[start:stop:stride], rate / stride, max_size, frames)
+    return Clip(path, files, range(count)[start:stop:stride], rate / stride, max_size, index, stop)

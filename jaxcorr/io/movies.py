@@ -1,30 +1,44 @@
 """Video files, through FFmpeg's libraries. OpenCV's reader hides damage and changes of size, so this uses PyAV."""
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Real, UInt8
+from jaxtyping import Int, Real, UInt8
 
 from jaxcorr.io.files import PathLike, atomic_write, suffix_among
 
 _FORMATS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 MOVIE_SUFFIXES = tuple(_FORMATS)
+READABLE_SUFFIXES = (  # By which videos are found in a folder. A file that is named can have any.
+    *MOVIE_SUFFIXES,
+    *(".avi", ".webm", ".m4v", ".mpg", ".mpeg", ".wmv", ".flv", ".ts", ".mts", ".m2ts", ".3gp", ".ogv", ".mxf"),
+    *(".gif", ".y4m", ".h264", ".264", ".hevc", ".h265"),
+)
 DEFAULT_RATE = Fraction(25)
 
 Picture = Real[np.ndarray, "H W *C"]
 
 
 class MovieIndex(NamedTuple):
-    """What the packets of a file tell without being decoded."""
+    """What the packets of a file tell without being decoded.
+
+    Attributes:
+        frames: How many there are.
+        rate: In frames per second.
+        whole: False if the file ends too soon.
+        times: When each frame is shown, in the stream's ticks. None if they cannot be told apart by that.
+    """
 
     frames: int
     rate: Fraction
     whole: bool
+    times: Int[np.ndarray, " N"] | None
 
 
 @contextlib.contextmanager
@@ -50,28 +64,32 @@ def index_movie(path: Path) -> MovieIndex:
     """Counts the frames, since the count in a header is optional, and often an estimate."""
     import av.error
 
-    frames, end, whole = 0, 0.0, True
+    times, end, whole = [], 0.0, True
     with _open(path) as (container, stream):
         try:
             for packet in container.demux():
-                frames += packet.stream_index == stream.index and packet.size > 0 and not packet.is_discard
+                if packet.stream_index == stream.index and packet.size > 0 and not packet.is_discard:
+                    times.append(packet.pts)
                 if packet.pts is not None:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         except av.error.FFmpegError:
             whole = False
-        rate = stream.average_rate or stream.guessed_rate or DEFAULT_RATE
+        frames, rate = len(times), stream.average_rate or stream.guessed_rate or DEFAULT_RATE
         duration = Fraction(container.duration or 0, av.time_base)
         if rate > 240 and frames and duration:  # At a variable rate, a header may give the clock's ticks instead.
             rate = min(rate, frames / duration)
-        return MovieIndex(frames, rate, whole and (not end or duration - end < 0.1 + 2 / rate))
+        # AVI's clock counts packets, which with B-frames are not in the order of the frames.
+        reordered = container.format.name == "avi" and stream.codec_context.has_b_frames
+        timed = None not in times and len(set(times)) == frames and not reordered
+        whole = whole and (not end or duration - end < 0.1 + 2 / rate)
+        return MovieIndex(frames, rate, whole, np.sort(times) if timed else None)
 
 
-def decode_movie(path: Path, whole: bool) -> Iterator[Callable[[], Picture]]:
-    """For each frame, a function that gives it as upright RGB. It raises at the first frame that is damaged."""
+def _decode(container: Any, stream: Any) -> Generator[Any, None, bool]:
+    """The frames from the next key frame on. It returns whether it reached the end without meeting damage."""
     import av.error
 
-    count, turn = 0, None
-    with _open(path) as (container, stream), contextlib.suppress(av.error.FFmpegError):
+    with contextlib.suppress(av.error.FFmpegError):
         # H.264 marks the frames that it had to patch, and would "explode" on the start of a harmlessly trimmed clip.
         stream.codec_context.options = {} if stream.codec_context.name == "h264" else {"err_detect": "explode"}
         # In a transport stream, a packet is also marked where two segments were joined.
@@ -79,20 +97,50 @@ def decode_movie(path: Path, whole: bool) -> Iterator[Callable[[], Picture]]:
         # A recording of a broadcast can start with frames that depend on ones before it.
         for packet in itertools.dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream)):
             if trusts_marks and packet.is_corrupt:
-                break
+                return False
             frames = packet.decode()
             if any(frame.is_corrupt for frame in frames):
-                break
-            for frame in frames:
+                return False
+            yield from frames
+        return True
+    return False
+
+
+def _as_picture(frame: Any, turn: Callable[[Picture], Picture]) -> Picture:
+    return turn(frame.to_ndarray(format="rgb48le" if frame.format.components[0].bits > 8 else "rgb24"))
+
+
+def decode_movie(path: Path, whole: bool) -> Iterator[Callable[[], Picture]]:
+    """For each frame, a function that gives it as upright RGB. It raises at the first frame that is damaged."""
+    count, turn = 0, None
+    with _open(path) as opened:
+        frames = _decode(*opened)
+        try:
+            while True:
+                frame = next(frames)
                 turn = turn or _upright(frame)
-                kind = "rgb48le" if frame.format.components[0].bits > 8 else "rgb24"
-                yield lambda frame=frame, kind=kind, turn=turn: turn(frame.to_ndarray(format=kind))
+                yield functools.partial(_as_picture, frame, turn)
                 count += 1
-        else:
-            if whole:
+        except StopIteration as end:
+            if end.value and whole:
                 return
     advice = f"Copy it again, or stop at frame {count}." if count > 1 else "Copy it again."
     raise ValueError(f"{path} is cut off or damaged after {count} frames. {advice}")
+
+
+def seek_frames(path: Path, times: Sequence[int]) -> list[Picture] | None:
+    """The frames of these `MovieIndex.times`, decoded from the key frame before them. None if that fails."""
+    import av.error
+
+    for lead in (0, 12):  # In seconds. Without an index, a file can be sought only roughly.
+        with _open(path) as (container, stream), contextlib.suppress(av.error.FFmpegError):
+            container.seek(int(times[0] - lead / stream.time_base), stream=stream)
+            due = itertools.takewhile(
+                lambda frame: frame.pts is not None and frame.pts <= times[-1], _decode(container, stream)
+            )
+            if len(frames := [frame for frame in due if frame.pts in times]) == len(times):
+                return [_as_picture(frame, _upright(frames[0])) for frame in frames]
+    return None
 
 
 def _upright(frame: Any) -> Callable[[Picture], Picture]:

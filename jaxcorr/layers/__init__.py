@@ -4,6 +4,7 @@ from jaxcorr.layers.convolutions import Conv, ConvNorm, Head, Unit, UpConv, UpUn
 from jaxcorr.layers.encoders import PlainEncoder, ResidualBlock, ResidualEncoder
 from jaxcorr.layers.memory import rematerialised
 from jaxcorr.layers.norms import GroupNorm, Norm
+from jaxcorr.layers.pyramids import FeaturePyramid, FlowDecoder
 from jaxcorr.layers.recurrent import ConvGRU, NormalisedGRU, refine
 from jaxcorr.layers.solvers import BeliefPropagation, HornSchunck, SemiGlobalMatching
 from jaxcorr.layers.unets import VolumeUNet
@@ -13,6 +14,8 @@ __all__ = [
     "Conv",
     "ConvGRU",
     "ConvNorm",
+    "FeaturePyramid",
+    "FlowDecoder",
     "GroupNorm",
     "Head",
     "HornSchunck",

@@ -1,7 +1,43 @@
-"""Training losses. They take a `Prediction`'s estimates, with any leading batch axes, and give one number."""
+"""Training losses, and their masks and distances. A loss takes any leading batch axes, and gives one number."""
 
 from jaxcorr.losses.depth import depth_loss, plane_loss
+from jaxcorr.losses.distillation import distillation_loss, inner_crop, robust_distance
+from jaxcorr.losses.occlusion import consistency, range_map, visibility
+from jaxcorr.losses.photometric import (
+    census_distance,
+    charbonnier_distance,
+    gradient_distance,
+    photometric_loss,
+    ssim_distance,
+)
+from jaxcorr.losses.sequences import over_updates
+from jaxcorr.losses.smoothness import smoothness_loss
 from jaxcorr.losses.stereo import binary_loss, hinge_loss, label_loss
 from jaxcorr.losses.supervised import multiscale_loss, sequence_loss
+from jaxcorr.losses.three_frames import constant_velocity_loss, occlusion_prior, three_frame_loss
 
-__all__ = ["binary_loss", "depth_loss", "hinge_loss", "label_loss", "multiscale_loss", "plane_loss", "sequence_loss"]
+__all__ = [
+    "binary_loss",
+    "census_distance",
+    "charbonnier_distance",
+    "consistency",
+    "constant_velocity_loss",
+    "depth_loss",
+    "distillation_loss",
+    "gradient_distance",
+    "hinge_loss",
+    "inner_crop",
+    "label_loss",
+    "multiscale_loss",
+    "occlusion_prior",
+    "over_updates",
+    "photometric_loss",
+    "plane_loss",
+    "range_map",
+    "robust_distance",
+    "sequence_loss",
+    "smoothness_loss",
+    "ssim_distance",
+    "three_frame_loss",
+    "visibility",
+]

@@ -1,8 +1,9 @@
 """The networks, as Flax modules. A model's file holds only its wiring."""
 
+from jaxcorr.models.flow.back2future import Back2Future
 from jaxcorr.models.flow.network import FlowNetwork
-from jaxcorr.models.flow.pwcnet import PWCNet
-from jaxcorr.models.flow.raft import RAFT, RAFT_LARGE, RAFT_SMALL, RAFTDesign
+from jaxcorr.models.flow.pwcnet import PWC_ORIGINAL, PWC_UFLOW, PWCDesign, PWCNet
+from jaxcorr.models.flow.raft import RAFT, RAFT_LARGE, RAFT_SMALL, RAFT_SMURF, RAFTDesign
 from jaxcorr.models.mvs.mvsnet import MVSNet
 from jaxcorr.models.mvs.network import DepthNetwork
 from jaxcorr.models.mvs.patchmatchnet import PatchmatchNet
@@ -17,14 +18,19 @@ from jaxcorr.results import Prediction
 __all__ = [
     "CBMV",
     "MCCNN",
+    "PWC_ORIGINAL",
+    "PWC_UFLOW",
     "RAFT",
     "RAFT_LARGE",
     "RAFT_SMALL",
+    "RAFT_SMURF",
+    "Back2Future",
     "BaseNetwork",
     "DepthNetwork",
     "FlowNetwork",
     "LearnedSGM",
     "MVSNet",
+    "PWCDesign",
     "PWCNet",
     "PatchmatchNet",
     "Prediction",

@@ -32,16 +32,15 @@ class BaseNetwork(nn.Module):
         return image
 
     @nn.nowrap
-    def encode_pair(self, image1: Float[Array, "*B H W 3"], image2: Float[Array, "*B H W 3"]) -> tuple[Any, Any]:
-        """`encode` of two images at once."""
+    def encode_together(self, *images: Float[Array, "*B H W 3"]) -> list[Any]:
+        """`encode` of several images at once."""
         # Behind the batch's axes: convolutions merge all of those, and only the outermost can stay split over devices.
-        axis = image1.ndim - 3
-        both = self.encode(jnp.stack([image1, image2], axis))
-        first, second = (
-            jax.tree.map(functools.partial(lax.index_in_dim, index=index, axis=axis, keepdims=False), both)
-            for index in range(2)
-        )
-        return first, second
+        axis = images[0].ndim - 3
+        stack = self.encode(jnp.stack(images, axis))
+        return [
+            jax.tree.map(functools.partial(lax.index_in_dim, index=index, axis=axis, keepdims=False), stack)
+            for index in range(len(images))
+        ]
 
     @nn.nowrap
     def example(self) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ from jaxcorr.ops.descriptors import census, daisy, dense_sift, soft_census
 from jaxcorr.ops.filters import box_filter, derivatives, gaussian_filter
 from jaxcorr.ops.forests import forest_predict
 from jaxcorr.ops.framing import Framing
+from jaxcorr.ops.hamming import soft_hamming
 from jaxcorr.ops.intensity import (
     Image,
     brighten,
@@ -41,6 +42,7 @@ from jaxcorr.ops.readout import (
 from jaxcorr.ops.resizing import halve, pyramid, resize, resize_disparity, resize_flow
 from jaxcorr.ops.sampling import advance_flow, inside, pixel_grid, sample, sample_at, splat, warp
 from jaxcorr.ops.sparse_correlation import CorrelationMode, correlation_lookup, lookup_features
+from jaxcorr.ops.superpixels import superpixels
 from jaxcorr.ops.upsampling import convex_upsample, enlarge
 from jaxcorr.ops.volumes import convolve_up, convolve_volume
 
@@ -108,10 +110,12 @@ __all__ = [
     "soft_argmin",
     "soft_argmin_near_peak",
     "soft_census",
+    "soft_hamming",
     "splat",
     "ssd_volume",
     "standard_channels",
     "standard_grey",
+    "superpixels",
     "to_float",
     "to_grey",
     "warp",

@@ -11,6 +11,8 @@ from jaxcorr.ops.filters import correlate, derivatives, gaussian_filter, neighbo
 from jaxcorr.ops.intensity import Image, to_grey
 from jaxcorr.ops.sampling import pixel_grid, sample
 
+SOFTNESS = 0.9 / 255
+
 
 @batched
 def census(image: Image, size: int = 5) -> UInt8[Array, "H W B"]:
@@ -38,8 +40,13 @@ def census(image: Image, size: int = 5) -> UInt8[Array, "H W B"]:
     return jnp.stack(materialize([sum(bits[i + 1 : i + 8], bits[i]) for i in range(0, len(bits), 8)]), axis=-1)
 
 
+def soft_sign(values: Float[Array, "*S"], softness: Scalar = SOFTNESS) -> Float[Array, "*S"]:
+    """The sign of values far from zero, and a smooth step of about this width in between."""
+    return values * lax.rsqrt(values**2 + softness**2)
+
+
 @batched
-def soft_census(image: Image, size: int = 5, *, softness: Scalar = 0.9 / 255) -> Float[Array, "H W N"]:
+def soft_census(image: Image, size: int = 5, *, softness: Scalar = SOFTNESS) -> Float[Array, "H W N"]:
     """`census` with gradients: `d / sqrt(d² + softness²)` of the centre less each neighbour, in -1..1.
 
     References:
@@ -47,8 +54,7 @@ def soft_census(image: Image, size: int = 5, *, softness: Scalar = 0.9 / 255) ->
     """
     others = neighbours(to_grey(image)[..., 0], size)
     centre = others.pop(len(others) // 2)
-    differences = centre[..., None] - jnp.stack(others, axis=-1)
-    return differences * lax.rsqrt(differences**2 + softness**2)
+    return soft_sign(centre[..., None] - jnp.stack(others, axis=-1), softness)
 
 
 def _oriented_slopes(image: Image, bins: int) -> tuple[Float[Array, "H W N"], Float[Array, "H W 1"]]:

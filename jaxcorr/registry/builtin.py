@@ -49,13 +49,32 @@ register(
     published=published_flow.RAFT_SMALL_WEIGHTS,
 )
 register(
+    "smurf",
+    "flow",
+    models.RAFT(design=models.RAFT_SMURF),
+    differentiable=True,
+    description="Network: RAFT with instance normalisation, to train on unlabelled video",
+    minimum={"iterations": 1},
+    advice="To adapt RAFT's to your footage, run: jaxcorr train smurf_adapt --workdir run --set data=clip.mp4. "
+    "The recipe smurf trains from scratch.",
+)
+register(
     "pwcnet",
     "flow",
     models.PWCNet(),
     differentiable=True,
     description="Network: a feature pyramid, warping and local correlation",
+    minimum={"level_dropout": 0},
     layouts=published_flow.PWCNET_LAYOUTS,
     published=published_flow.PWCNET_WEIGHTS,
+)
+register(
+    "back2future",
+    "flow",
+    models.Back2Future(),
+    differentiable=True,
+    description="Network: PWC-Net on three frames, with an occlusion map, to train on unlabelled video",
+    advice="The recipe back2future trains it on your footage.",
 )
 register(
     "sgm",

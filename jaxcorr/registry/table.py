@@ -41,6 +41,7 @@ class Method:
     minimum: Mapping[str, float]
     layouts: tuple[Layout, ...]
     published: Mapping[str, Published | Path]
+    advice: str
 
     @property
     def is_network(self) -> bool:
@@ -150,6 +151,7 @@ def register(
     minimum: Mapping[str, float] | None = None,
     layouts: Sequence[Layout] = (),
     published: Mapping[str, Published | Path] | None = None,
+    advice: str = "",
     replace: bool = False,
 ) -> None:
     """Adds a method, which `load` and `evaluate` then treat like the built-in ones.
@@ -169,6 +171,7 @@ def register(
         layouts: For a network, how other projects' checkpoints map to it.
         published: For a network, the checkpoints that can be loaded by name, from an address or a file.
             The first is the default.
+        advice: For a network with none, how to get weights.
         replace: Allow a name that is taken, as when a notebook cell runs again.
 
     Examples:
@@ -182,9 +185,8 @@ def register(
     _check_task(task)
     if name in _TABLE and not replace:
         raise ValueError(f"There is already a method {name!r}; choose another name, or pass replace=True.")
-    _TABLE[name] = Method(
-        name, task, function, differentiable, description, dict(minimum or {}), tuple(layouts), dict(published or {})
-    )
+    weights = tuple(layouts), dict(published or {}), advice
+    _TABLE[name] = Method(name, task, function, differentiable, description, dict(minimum or {}), *weights)
 
 
 def methods(task: Task | None = None) -> list[str]:

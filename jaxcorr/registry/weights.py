@@ -81,7 +81,8 @@ def find_weights(method: Method, weights: PathLike | None, options: Mapping[str,
         return Weights(jax.jit(functools.partial(_initialise, method.model(options)))(seed), {}, "random")
     if weights is None:
         if not method.published:
-            raise ValueError(f"{method.name} has no published weights; give a file, or 'random' for an untrained one.")
+            cause = f"{method.name} has no published weights; give a file, or 'random' for an untrained one."
+            raise ValueError(f"{cause} {method.advice}".strip())
         weights = next(iter(method.published))
     names = {name.lower(): name for name in method.published}
     if isinstance(weights, str) and (name := names.get(weights.lower())) and not Path(weights).is_file():

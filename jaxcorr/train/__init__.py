@@ -1,27 +1,36 @@
-"""Training: one loop for any model, data and loss, on one device or many hosts. Three modules know a task each."""
+"""Training: one loop for any model, data and loss, on one device or many hosts. Other modules know the tasks."""
 
 try:
-    from jaxcorr.train import depth, flow, stereo
+    from jaxcorr.train import depth, flow, footage, labels, stereo
+    from jaxcorr.train.alarms import Alarm
     from jaxcorr.train.feed import Feed, Mixture
     from jaxcorr.train.hosts import connect
     from jaxcorr.train.loop import fit
     from jaxcorr.train.optimisers import adamw, halving, muon, one_cycle
     from jaxcorr.train.recipe import Network, Recipe
     from jaxcorr.train.recipe_files import recipes
+    from jaxcorr.train.teaching import Teaching
+    from jaxcorr.train.unsupervised import ThreeFrames, Unsupervised
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'Training needs {error.name}; run: pip install "jaxcorr[train]"') from None
 
 __all__ = [
+    "Alarm",
     "Feed",
     "Mixture",
     "Network",
     "Recipe",
+    "Teaching",
+    "ThreeFrames",
+    "Unsupervised",
     "adamw",
     "connect",
     "depth",
     "fit",
     "flow",
+    "footage",
     "halving",
+    "labels",
     "muon",
     "one_cycle",
     "recipes",

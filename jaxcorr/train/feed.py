@@ -76,6 +76,12 @@ def as_deep_colour(image: Any) -> np.ndarray:
     return image[..., :3] if image.shape[-1] >= 3 else image[..., :1].repeat(3, axis=-1)
 
 
+def brightest(images: Sequence[Any]) -> np.float32:
+    """The highest value of whole images, in 0..1, by which an estimator would decide to brighten them."""
+    peaks = (as_deep_colour(np.atleast_3d(image)[..., :3].max(keepdims=True)).max() for image in images)
+    return np.float32(max(peaks) / 65535)
+
+
 def _stack(examples: Sequence[Any]) -> Any:
     shapes = [jax.tree.map(np.shape, example) for example in examples]
     if (other := next((shape for shape in shapes if shape != shapes[0]), None)) is not None:

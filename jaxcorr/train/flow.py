@@ -13,9 +13,10 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxcorr import losses, metrics, ops
 from jaxcorr.data import Dataset, Sample, Truth, augment, layered
 from jaxcorr.io.buckets import as_path
+from jaxcorr.models import FlowNetwork
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry.inputs import check_pair
-from jaxcorr.train.feed import Feed, Mixture, as_deep_colour, check_crop
+from jaxcorr.train.feed import Feed, Mixture, as_deep_colour, brightest, check_crop
 from jaxcorr.train.recipe import Loss, Scalars
 from jaxcorr.train.validation import announce
 from jaxcorr.train.validation import held_out as held_out
@@ -44,17 +45,6 @@ class Source(NamedTuple):
     octaves: tuple[float, float] = (-0.2, 0.5)
 
 
-def _disturb(
-    key: PRNGKeyArray, frames: Float[Array, "2 H W 3"], colour: float, erase: float
-) -> Float[Array, "2 H W 3"]:
-    colour_key, erase_key = jax.random.split(key)
-    frames = augment.jitter_colours(colour_key, frames, strength=colour, hue=0.4 * colour)
-    side = min(min(frames.shape[1:3]) / 3, 100.0)
-    return (
-        frames.at[1].set(augment.erase(erase_key, frames[1], chance=erase, sides=(side / 2, side))) if erase else frames
-    )
-
-
 def _read_window(
     canvas: np.ndarray, entry: tuple[Sample, tuple[float, float]], rng: np.random.Generator
 ) -> dict[str, Any]:
@@ -74,8 +64,7 @@ def _read_window(
 
     frames = np.stack([as_deep_colour(cut(np.asarray(image), "edge")) for image in images])
     window = {"extent": extent[::-1].astype(np.int32), "place": place[::-1], "octaves": np.array(octaves, np.float32)}
-    peak = max(as_deep_colour(np.atleast_3d(image)[..., :3].max(keepdims=True)).max() for image in images)
-    return {"frames": frames, "peak": np.float32(peak / 65535), "flow": cut(flow), "valid": cut(valid), **window}
+    return {"frames": frames, "peak": brightest(images), "flow": cut(flow), "valid": cut(valid), **window}
 
 
 def crops(
@@ -117,7 +106,7 @@ def crops(
             flip=flip,
             **window,
         )
-        return Pair(_disturb(rest, frames, colour, erase), flow, valid)
+        return Pair(augment.disturb(rest, frames, colour=colour, erasing=erase), flow, valid)
 
     return Feed(mixture, functools.partial(_read_window, np.array([math.ceil(side * reach) for side in crop])), prepare)
 
@@ -129,7 +118,7 @@ def scenes(size: tuple[int, int], *, speed: float = 16.0, shapes: int = 8, colou
     def prepare(key: PRNGKeyArray, _: Any) -> Pair:
         scene_key, noise_key, rest = jax.random.split(key, 3)
         frames, (flow,), _ = layered.flow_scene(scene_key, size, shapes=shapes, speed=speed)
-        frames = augment.add_noise(noise_key, _disturb(rest, frames, colour, 0)) if colour else frames
+        frames = augment.add_noise(noise_key, augment.disturb(rest, frames, colour=colour)) if colour else frames
         return Pair(frames, flow, jnp.ones(size, bool))
 
     return Feed(prepare=prepare)
@@ -152,12 +141,17 @@ def held_out_scenes(count: int, size: tuple[int, int], *, speed: float = 16.0, s
     return Dataset("folder", "flow", as_path("generated"), "all", tuple(map(sample, range(count))), split="validation")
 
 
+def check_stride(model: FlowNetwork, crop: tuple[int, ...]) -> None:
+    """Raises unless the network takes crops of this size."""
+    if any(side % model.framing.stride for side in crop):
+        raise ValueError(f"This network needs a crop with sides that are multiples of {model.framing.stride}.")
+
+
 def supervised(loss: Callable[..., Float[Array, ""]] = losses.sequence_loss, **options: Any) -> Loss:
     """A loss of `jaxcorr.losses` on a `FlowNetwork` and a `Pair`. It also logs the last estimate's `epe`."""
 
     def objective(model: Any, batch: Pair, key: PRNGKeyArray, step: Array) -> tuple[Float[Array, ""], Scalars]:
-        if any(side % model.framing.stride for side in batch.flow.shape[1:3]):
-            raise ValueError(f"This network needs a crop with sides that are multiples of {model.framing.stride}.")
+        check_stride(model, batch.flow.shape[1:3])
         estimates = model(batch.frames[:, 0], batch.frames[:, 1], keep_all=True).estimates
         error = jnp.where(batch.valid, metrics.endpoint_error(jax.lax.stop_gradient(estimates[-1]), batch.flow), 0)
         return loss(estimates, batch.flow, batch.valid, **options), {

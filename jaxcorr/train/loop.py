@@ -16,6 +16,7 @@ from jaxcorr.io.buckets import PathLike, as_path
 from jaxcorr.registry import memory
 from jaxcorr.train import feed, hosts
 from jaxcorr.train import workdir as folders
+from jaxcorr.train.alarms import Watch
 from jaxcorr.train.checkpoints import Checkpoints
 from jaxcorr.train.logs import Logs
 from jaxcorr.train.progress import Progress, tell
@@ -44,6 +45,7 @@ def fit(recipe: Source, /, workdir: PathLike, **settings: Any) -> Any:
 
     Raises:
         FloatingPointError: After `max_skips` steps in a row that were not finite.
+        ValueError: If one of the loss's `alarms` goes off.
     """
     plan, values = build(recipe, settings)
     folder, mesh = as_path(workdir), hosts.make_mesh(plan.batch_size // plan.accumulate)
@@ -113,6 +115,7 @@ def _train(
         batches = itertools.chain([first], batches)
         stack.enter_context(requests.listening(signal.SIGINT))
         progress = stack.enter_context(closing(Progress(steps)))
+        watch = Watch(getattr(recipe.loss, "alarms", ()), recipe.steps)
 
         for step in range(steps.start + 1, steps.stop + 1):
             last = step == recipe.steps
@@ -128,10 +131,13 @@ def _train(
                 while len(pending) > (0 if logging or request or progress.streak else 1):
                     metrics, vote = jax.device_get(pending.pop(0))
                     progress.add(metrics)
+                    watch.add(metrics)
                     request = request or int(vote)
-            if progress.streak >= recipe.max_skips:
+            if (trouble := watch.trouble()) or progress.streak >= recipe.max_skips:
                 if logs:
                     logs.write(step, progress.summarise())
+                if trouble:
+                    raise ValueError(f"Stopped at step {step}: {trouble}")
                 raise FloatingPointError(_diverged(progress.streak, step, checkpoints.latest, folder))
             if not (logging or request):
                 continue

@@ -9,11 +9,12 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from jaxcorr import ops, viz
+from jaxcorr import viz
 from jaxcorr.data import Dataset, MissingSplit, Sample, open_dataset
 from jaxcorr.evaluate import evaluate
 from jaxcorr.io.images import nearest_pixels
 from jaxcorr.registry import Estimator, Task
+from jaxcorr.train.feed import as_deep_colour
 from jaxcorr.train.progress import tell
 
 
@@ -38,6 +39,13 @@ def held_out(dataset: Dataset, limit: int = 640) -> dict[str, Dataset]:
     return {"validation": dataclasses.replace(split, samples=tuple(split.samples[index] for index in chosen))}
 
 
+def side_by_side(image: Any, tiles: list[np.ndarray]) -> np.ndarray:
+    """An image and pictures of its size, each at most 512 pixels wide."""
+    stride = math.ceil(image.shape[1] / 512)
+    photo = np.rint(as_deep_colour(np.asarray(image)) / 257).astype(np.uint8)
+    return np.concatenate([tile[::stride, ::stride] for tile in (photo, *tiles)], axis=1)
+
+
 def _picture(estimator: Estimator, sample: Sample) -> np.ndarray:
     """The first image, the estimate, the truth and the error, side by side."""
     inputs, (truth, known) = sample.inputs(), sample.truth()
@@ -55,10 +63,7 @@ def _picture(estimator: Estimator, sample: Sample) -> np.ndarray:
         scale = viz.flow_scale(truth, known)
         tiles = [viz.flow_picture(found, max_flow=scale), viz.flow_picture(truth, known, max_flow=scale)]
         tiles.append(viz.error_picture(np.linalg.norm(found - truth, axis=-1), known))
-    image = np.asarray(ops.to_float(image)).clip(0, 1)
-    tiles.insert(0, np.rint(255 * image[..., [0, 1, 2] if image.shape[-1] >= 3 else [0, 0, 0]]).astype(np.uint8))
-    stride = math.ceil(found.shape[1] / 512)
-    return np.concatenate([tile[::stride, ::stride] for tile in tiles], axis=1)
+    return side_by_side(image, tiles)
 
 
 def validation(datasets: Mapping[str, Dataset], **options: Any) -> Callable[[Estimator], dict[str, Any]]:

@@ -79,23 +79,23 @@ def write_flows(
     records.clear_others(origin)
     records.claim(outputs.video, "preview", {})
 
-    names, computed, last_flow = [], 0, None
+    names, computed, last_flow, previous = [], 0, None, None
     for name, pair in progress(pairs, estimator.method.name):
         names.append(name)
-        own = origin | {"frames": digest(pair)}
+        own = origin | {"frames": digest(pair if previous is None else (previous, *pair))}
         if missing := {kind: path for kind, path in outputs.files(name).items() if records.claim(path, kind, own)}:
             if warm_start:
                 start = read_npy(last_flow) if last_flow and last_flow.exists() else None
-                result = estimator.follow(pair[0], pair[1], start)
+                result = estimator.follow(pair[0], pair[1], start, previous)
                 write_npy(outputs.hidden(f"{name}.npy"), np.asarray(result.flow))
             else:
-                result = estimator(*pair)
+                result = estimator(*pair, previous=previous)
             for content, path in missing.items():
                 outputs.write(result, content, path)
             computed += 1
         if last_flow:
             last_flow.unlink(missing_ok=True)
-        last_flow = outputs.hidden(f"{name}.npy")
+        last_flow, previous = outputs.hidden(f"{name}.npy"), pair[0] if estimator.takes_previous else None
     return Summary(computed, len(names) - computed, _paint(clip, outputs, names, progress))
 
 

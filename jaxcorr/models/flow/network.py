@@ -43,10 +43,16 @@ class FlowNetwork(BaseNetwork):
             initial_flow: Where to start looking, in pixels.
             keep_all: Return every intermediate estimate, as the losses need, and not only the last.
         """
-        stride = self.framing.stride
-        if image1.shape != image2.shape or image1.shape[-1] != 3 or any(side % stride for side in image1.shape[-3:-1]):
+        self.check_images(image1, image2)
+        first, second = self.encode_together(image1, image2)
+        return self.match(first, second, initial_flow, keep_all)
+
+    @nn.nowrap
+    def check_images(self, *images: Float[Array, "*B H W 3"]) -> None:
+        """Raises unless the network can take them."""
+        stride, (shape, *others) = self.framing.stride, {image.shape for image in images}
+        if others or shape[-1] != 3 or any(side % stride for side in shape[-3:-1]):
             raise ValueError(
-                f"{type(self).__name__} needs two images (..., H, W, 3) with H and W multiples of {stride}, got "
-                f"{image1.shape} and {image2.shape}. An estimator from jaxcorr.load takes any size."
+                f"{type(self).__name__} needs images (..., H, W, 3) with H and W multiples of {stride}, got "
+                f"{' and '.join(str(image.shape) for image in images)}. An estimator from jaxcorr.load takes any size."
             )
-        return self.match(*self.encode_pair(image1, image2), initial_flow, keep_all)

@@ -2,88 +2,100 @@
 
 References:
     Sun, Yang, Liu and Kautz, "PWC-Net: CNNs for Optical Flow Using Pyramid, Warping, and Cost Volume", CVPR 2018.
-    The sizes are those of the authors' released model, which has three convolutions in each level of the pyramid.
+    Jonschkowski et al., "What Matters in Unsupervised Optical Flow", ECCV 2020, for UFlow's changes.
 """
 
-import functools
-from typing import Literal
+import dataclasses
+from typing import ClassVar, Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.layers import Conv, UpConv, rematerialised
+from jaxcorr.layers import FeaturePyramid, FlowDecoder, UpConv, rematerialised
+from jaxcorr.layers.norms import standardise
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.results import Prediction
 
-_COARSEST, _FINEST = 6, 2
-_FLOW_UNIT = 20  # At every level, the network counts flow in this many pixels of the input.
-
-_activate = functools.partial(nn.leaky_relu, negative_slope=0.1)
-
-
-class FeaturePyramid(nn.Module):
-    """Features by level. Level `l` has `1 / 2**l` of the image's size."""
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "*B H W 3"]) -> dict[int, Float[Array, "*B _h _w _C"]]:
-        levels = {}
-        for level, width in enumerate((16, 32, 64, 96, 128, 196), start=1):
-            for number, stride in enumerate((2, 1, 1)):
-                x = _activate(Conv(width, stride=stride, name=f"level{level}_conv{number}")(x))
-            levels[level] = x
-        return {level: x for level, x in levels.items() if level >= _FINEST}
+_FINEST = 2
+_FLOW_UNIT = 20  # At every level, the original counts flow in this many pixels of the input.
+_CONTEXT = {"widths": (128, 128, 128, 96, 64, 32), "dilations": (1, 2, 4, 8, 16, 1), "first": 1}
 
 
-class FlowDecoder(nn.Module):
-    """Densely connected convolutions. Returns the flow, and all the features that led to it."""
+@dataclasses.dataclass(frozen=True)
+class PWCDesign:
+    """The form of a PWC-Net. The defaults are those of the authors' released model.
 
-    @nn.compact
-    def __call__(self, x: Float[Array, "*B h w C"]) -> tuple[Float[Array, "*B h w 2"], Float[Array, "*B h w D"]]:
-        for number, width in enumerate((128, 128, 96, 64, 32)):
-            x = jnp.concatenate([_activate(Conv(width, name=f"conv{number}")(x)), x], axis=-1)
-        return Conv(2, name="flow")(x).astype(jnp.float32), x
+    Attributes:
+        pyramid: The channels of each level, from the finest.
+        decoder: Those of each level's hidden layers.
+        hint: How many a level hands to the next, beside its flow.
+        radius: Of the correlation.
+        normalise: Standardise the two images' features before they are correlated: each `map` as a whole, or each
+            `channel`. Untrained features are faint and alike, and without truth a network would learn to ignore them.
+        residual: Each level corrects the enlarged flow of the last, and so can be left out.
+    """
+
+    pyramid: tuple[int, ...] = (16, 32, 64, 96, 128, 196)
+    decoder: tuple[int, ...] = (128, 128, 96, 64, 32)
+    hint: int = 2
+    radius: int = 4
+    normalise: Literal["none", "map", "channel"] = "none"
+    residual: bool = False
+
+    def __post_init__(self) -> None:
+        """A design may come from a weight file."""
+        counts = [*self.pyramid, *self.decoder, self.hint, self.radius]
+        sized = all(isinstance(count, int) and 0 < count <= 2**16 for count in counts) and len(counts) <= 64
+        if not (sized and _FINEST <= len(self.pyramid) <= 10 and self.normalise in ("none", "map", "channel")):
+            raise ValueError(f"A PWC-Net needs positive sizes, 2 to 10 levels and a known normalisation; got {self}.")
 
 
-class ContextNetwork(nn.Module):
-    """A correction of the finest flow, from dilated convolutions that see far."""
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "*B h w C"]) -> Float[Array, "*B h w 2"]:
-        for number, (width, dilation) in enumerate([(128, 1), (128, 2), (128, 4), (96, 8), (64, 16), (32, 1)], start=1):
-            x = _activate(Conv(width, dilation=dilation, name=f"conv{number}")(x))
-        return Conv(2, name="flow")(x)
+PWC_ORIGINAL = PWCDesign()
+PWC_UFLOW = PWCDesign(pyramid=(32,) * 5, hint=32, normalise="map", residual=True)
 
 
-def _costs(first: Float[Array, "*B h w C"], second: Float[Array, "*B h w C"], flow: Array | None) -> Array:
+def _costs(design: PWCDesign, first: Float[Array, "*B h w C"], second: Array, flow: Array | None) -> Array:
+    if design.normalise != "none":
+        group = first.shape[-1] if design.normalise == "map" else 1
+        first, second = jnp.split(standardise(jnp.concatenate([first, second], axis=-3), group), 2, axis=-3)
     if flow is not None:
         wholly_inside = ops.warp(jnp.ones_like(flow[..., :1]), flow) >= 0.9999
         second = jnp.where(wholly_inside, ops.warp(second, flow), 0)
-    return _activate(ops.local_correlation(first, second, radius=4))
+    return nn.leaky_relu(ops.local_correlation(first, second, radius=design.radius), 0.1)
 
 
 class PWCNet(FlowNetwork):
-    """The estimates are those of levels 6 to 2, and the last of them at the input's size.
+    """The estimates are those of the levels down to 2, and the last of them at the input's size.
 
     An initial flow, which the paper does not have, warps the coarsest level and is added to its estimate.
 
     Attributes:
-        context: Whether the context network corrects the finest flow.
+        design: `PWC_ORIGINAL`, `PWC_UFLOW` or your own.
+        context: Whether a network of dilated convolutions corrects the finest flow.
         align_corners: Where `ops.resize` aligns corners, as some published weights expect: `upsampling` of the finest
             flow, or `always`, which includes stretching the images to a multiple of 64 and the flow back.
+        level_dropout: The chance that a `residual` level is left out, in a call that has the random stream `dropout`.
     """
 
+    design: PWCDesign = PWC_ORIGINAL
     context: bool = True
     align_corners: Literal["never", "upsampling", "always"] = "never"
+    level_dropout: float = 0.1
+
+    run_options: ClassVar = (*FlowNetwork.run_options, "level_dropout")
 
     @property
     def framing(self) -> ops.Framing:
-        return ops.Framing(2**_COARSEST, "stretch-corners" if self.align_corners == "always" else "stretch")
+        mode = "stretch-corners" if self.align_corners == "always" else "stretch"
+        return ops.Framing(2 ** len(self.design.pyramid), mode)
 
     @nn.compact
     def encode(self, image: Float[Array, "*B H W 3"]) -> dict[int, Array]:
-        return rematerialised(FeaturePyramid, self.remat)(name="pyramid")(image.astype(self.dtype))
+        pyramid = rematerialised(FeaturePyramid, self.remat)(self.design.pyramid, name="pyramid")
+        return {level: x for level, x in pyramid(image.astype(self.dtype)).items() if level >= _FINEST}
 
     @nn.compact
     def match(
@@ -93,29 +105,42 @@ class PWCNet(FlowNetwork):
         initial_flow: Array | None = None,
         keep_all: bool = False,
     ) -> Prediction:
-        def in_pixels(flow: Array, level: int) -> Array:
-            return flow * (_FLOW_UNIT / 2**level)
+        design, coarsest, decoder = self.design, max(first), rematerialised(FlowDecoder, self.remat)
 
-        decoder = rematerialised(FlowDecoder, self.remat)
-        *_, height, width, _ = first[_COARSEST].shape
+        def unit(level: int) -> float:
+            """Of the network's flow, in pixels of the level."""
+            return 1 if design.residual else _FLOW_UNIT / 2**level
+
+        *_, height, width, _ = first[coarsest].shape
         start = None if initial_flow is None else ops.resize_flow(initial_flow, (height, width))
-        flow, features = decoder(name=f"decoder{_COARSEST}")(_costs(first[_COARSEST], second[_COARSEST], start))
+        costs = _costs(design, first[coarsest], second[coarsest], start)
+        flow, features = self._drop(decoder(design.decoder, dense=True, name=f"decoder{coarsest}")(costs))
         if start is not None:
-            flow += start * (2**_COARSEST / _FLOW_UNIT)
+            flow += start / unit(coarsest)
 
         estimates = []
-        for level in range(_COARSEST - 1, _FINEST - 1, -1):
-            estimates.append(in_pixels(flow, level + 1))
-            flow, hint = (
-                UpConv(2, name=f"up_flow{level + 1}")(flow),
-                UpConv(2, name=f"up_features{level + 1}")(features),
-            )
-            evidence = [_costs(first[level], second[level], in_pixels(flow, level)), first[level], flow, hint]
-            flow, features = decoder(name=f"decoder{level}")(jnp.concatenate(evidence, axis=-1, dtype=self.dtype))
+        for level in range(coarsest - 1, _FINEST - 1, -1):
+            estimates.append(flow * unit(level + 1))
+            if design.residual:
+                flow = ops.resize_flow(flow, first[level].shape[-3:-1])
+            else:
+                flow = UpConv(2, name=f"up_flow{level + 1}")(flow)
+            hint = UpConv(design.hint, name=f"up_features{level + 1}")(features)
+            evidence = [_costs(design, first[level], second[level], flow * unit(level)), first[level], flow, hint]
+            evidence = jnp.concatenate(evidence, axis=-1, dtype=self.dtype)
+            found, features = self._drop(decoder(design.decoder, dense=True, name=f"decoder{level}")(evidence))
+            flow = flow + found if design.residual else found
         if self.context:
-            flow += rematerialised(ContextNetwork, self.remat)(name="context_network")(features)
+            flow += self._drop(decoder(**_CONTEXT, name="context_network")(features))[0]
 
-        finest = in_pixels(flow, _FINEST)
-        size = height * 2**_COARSEST, width * 2**_COARSEST
+        finest = flow * unit(_FINEST)
+        size = height * 2**coarsest, width * 2**coarsest
         full = ops.resize_flow(finest, size, align_corners=self.align_corners != "never")
-        return Prediction((*estimates, finest, full) if keep_all else (full,), {})
+        return Prediction((*estimates, finest, full) if keep_all else (full,), {"own_flows": finest[None]})
+
+    def _drop(self, outputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        """UFlow's level dropout, for each sample on its own."""
+        if not (self.design.residual and self.has_rng("dropout")):
+            return outputs
+        dropped = jax.random.bernoulli(self.make_rng("dropout"), self.level_dropout, (*outputs[0].shape[:-3], 1, 1, 1))
+        return jnp.where(dropped, 0, outputs[0]), jnp.where(dropped, 0, outputs[1])

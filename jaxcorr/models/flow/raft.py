@@ -50,6 +50,7 @@ class RAFTDesign:
 
 
 RAFT_LARGE = RAFTDesign()
+RAFT_SMURF = RAFTDesign(context_norm="instance")  # Stone et al., CVPR 2021: it trains with one pair on each device.
 RAFT_SMALL = RAFTDesign(
     encoder=(32, 64, 96),
     bottleneck=True,
@@ -110,6 +111,8 @@ class UpdateBlock(nn.Module):
 class RAFT(FlowNetwork):
     """Every estimate has the input's size. `extras["coarse_flow"]` is the last one before upsampling.
 
+    Where the upsampling is not learned, `extras["own_flows"]` stacks all of them before it.
+
     Attributes:
         design: `RAFT_LARGE`, `RAFT_SMALL` or your own.
         iterations: The number of updates. The paper trains with 12, and scores with 32 on Sintel and 24 on KITTI.
@@ -168,7 +171,8 @@ class RAFT(FlowNetwork):
         upsample = nn.remat(RAFT._upsample) if self.remat else RAFT._upsample
         # The batch stays outermost; see `FlowNetwork.__call__`.
         estimates = upsample(self, jnp.moveaxis(flows, 0, -4), jnp.moveaxis(hiddens, 0, -4))
-        return Prediction(jnp.unstack(estimates, axis=-4), {"coarse_flow": flows[-1]})
+        extras = {"coarse_flow": flows[-1]} | ({} if design.mask_head else {"own_flows": flows})
+        return Prediction(jnp.unstack(estimates, axis=-4), extras)
 
     def _upsample(self, flow: Float[Array, "*B h w 2"], hidden: Float[Array, "*B h w F"]) -> Float[Array, "*B H W 2"]:
         if self.mask_head is None:

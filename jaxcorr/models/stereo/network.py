@@ -36,7 +36,8 @@ class StereoNetwork(BaseNetwork):
             raise ValueError(
                 f"{type(self).__name__} needs two images (..., H, W, 3), got {left.shape} and {right.shape}."
             )
-        return self.match(*self.encode_pair(left, right), min_disparity, max_disparity, keep_all)
+        first, second = self.encode_together(left, right)
+        return self.match(first, second, min_disparity, max_disparity, keep_all)
 
     @nn.nowrap
     def example(self) -> tuple[Array, ...]:

@@ -1,0 +1,133 @@
+"""Finding the clips of unlabelled footage. Nothing here opens a file of truth."""
+
+import bisect
+import collections
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxcorr import io
+from jaxcorr.data import naming
+from jaxcorr.io.clips import check_names
+from jaxcorr.io.files import PathLike, list_files
+from jaxcorr.io.images import IMAGE_SUFFIXES
+from jaxcorr.io.movies import READABLE_SUFFIXES, Picture
+
+# How the data sets, and our own commands, name pictures that are not frames.
+_LABEL_FOLDER = re.compile(
+    r"(viz_)?flow(_(occ|noc|viz|unc|uncertainty|dilate_\d+|occ_dilate_\d+))?|disp(_(occ|noc|refl)\w*)?|obj_map"
+    r"|occlusions?|invalid|masks?|depths?|disparity|disparities|confidence"
+)
+_LABEL_FILE = re.compile(r"(.*\d[ _.-]*)(flow|occ|occlusions?|mask|depth|disp)|(flow|occ|mask|depth|disp)[ _-]*\d*")
+
+
+class Window(NamedTuple):
+    """Neighbouring frames of one clip, from the `first` of its chosen ones."""
+
+    clip: io.Clip
+    first: int
+    frames: int
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        number = self.clip.numbers[self.first]
+        return str(self.clip.files[number]) if self.clip.files else f"Frame {number} of {self.clip.path}"
+
+    def read(self) -> list[Picture]:
+        """Decodes them."""
+        return self.clip.window(self.first, self.frames)
+
+
+@dataclasses.dataclass(frozen=True)
+class Footage:
+    """Every run of `frames` neighbouring frames in some clips, as a sequence of `Window`s. None spans two clips.
+
+    Attributes:
+        root: The file or the folder.
+        clips: Those that are long enough.
+        frames: How many a window has.
+        left_out: Clips that are too short, and pictures that are named like labels.
+    """
+
+    root: Path
+    clips: tuple[io.Clip, ...]
+    frames: int = 2
+    left_out: tuple[Path, ...] = ()
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(len(clip) - self.frames + 1 for clip in self.clips)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Window:
+        index = range(len(self))[index]
+        clip = bisect.bisect(self._starts, index) - 1
+        return Window(self.clips[clip], index - self._starts[clip], self.frames)
+
+
+def _runs(files: list[Path]) -> list[list[Path]]:
+    """Named pairs, and runs of numbered frames. If the names tell neither, all the files are one clip."""
+    check_names(files)
+    images, pairs, others = {file.stem.casefold(): file for file in files}, collections.defaultdict(dict), []
+    for stem, file in images.items():
+        name, role = naming.role(stem)
+        # `image1` and `image2` are a pair, unless an `image3` makes them the start of a series.
+        if role is None or (stem[-1].isdigit() and any(stem[:-1] + digit in images for digit in "03")):
+            others.append(stem)
+        else:
+            pairs[name][role] = file
+    runs = [[pair[role] for role in sorted(pair)] for pair in pairs.values()]
+    runs += [[images[stem] for stem in run] for own in naming.series(others) for run in own]
+    linked = {file for run in runs if len(run) > 1 for file in run}
+    if 2 * len(linked) < len(files):
+        return [files]
+    return [run for run in runs if len(run) > 1] + [[file] for file in files if file not in linked]
+
+
+def _sources(folder: Path, labels: list[Path], seen: set[Path]) -> Iterator[Path | list[Path]]:
+    """Each video, and the files of each series of frames. What it passes over is added to `labels`."""
+    if folder.resolve() in seen:  # Links can lead in a circle.
+        return
+    seen.add(folder.resolve())
+    yield from list_files(folder, READABLE_SUFFIXES)
+    frames = []
+    for file in list_files(folder, IMAGE_SUFFIXES):
+        (labels if _LABEL_FILE.fullmatch(file.stem.casefold()) else frames).append(file)
+    yield from _runs(frames)
+    for inner in sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__"))):
+        if _LABEL_FOLDER.fullmatch(inner.name.casefold()):
+            labels.append(inner)
+        else:
+            yield from _sources(inner, labels, seen)
+
+
+def open_footage(path: PathLike, *, frames: int = 2, stride: int = 1, max_size: int | None = None) -> Footage:
+    """Lists a video, a folder of frames, or a folder with any number of either at any depth. It decodes no frame.
+
+    Args:
+        path: The file or the folder.
+        frames: How many neighbouring frames make an example.
+        stride: Use only every so many frames.
+        max_size: Reduce the frames until no side is longer than this.
+    """
+    root, left_out, clips = Path(path).expanduser(), [], []
+    if root.suffix.lower() in IMAGE_SUFFIXES and root.is_file():
+        raise ValueError(f"{root} is one image; give a video, or the folder of the frames.")
+    for source in _sources(root, left_out, set()) if root.is_dir() else [root]:
+        clip = io.read_video(source, stride=stride, max_size=max_size)
+        if len(clip) >= frames:
+            clips.append(clip)
+        else:
+            left_out.append(clip.files[0] if clip.files else clip.path)
+    if not clips:
+        at = f" at a stride of {stride}" if stride > 1 else ""
+        rest = f"; {left_out[0]} is too short, or named like labels" if left_out else ""
+        raise ValueError(f"{root} has no video or series of images with {frames} frames{at}{rest}.")
+    return Footage(root, tuple(clips), frames, tuple(left_out))

@@ -1,0 +1,118 @@
+"""Self-supervision: a teacher sees the clean crop, and a student must find the same flow from a harder view.
+
+References:
+    Liu, King, Lyu and Xu, "DDFlow: Learning Optical Flow with Unlabeled Data Distillation", AAAI 2019.
+    Liu, Lyu, King and Xu, "SelFlow: Self-Supervised Learning of Optical Flow", CVPR 2019.
+    Jonschkowski et al., "What Matters in Unsupervised Optical Flow", ECCV 2020.
+    Stone et al., "SMURF: Self-Teaching Multi-Frame Unsupervised RAFT with Full-Image Warping", CVPR 2021.
+"""
+
+import dataclasses
+import functools
+import math
+from typing import Any, Literal, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxcorr import losses
+from jaxcorr.data import augment
+from jaxcorr.losses.photometric import Distance
+from jaxcorr.models import FlowNetwork
+from jaxcorr.train.flow import check_stride
+from jaxcorr.train.footage import Frames
+from jaxcorr.train.recipe import Trainable
+
+
+class BothWays(NamedTuple):
+    """A network's flows from the first frame to the second, and back, along the axis after the batch's.
+
+    Attributes:
+        flows: Those of its estimates that have the frames' size, from the first update to the last.
+        own: The same before they were interpolated to that size.
+    """
+
+    flows: Float[Array, "K B 2 H W 2"]
+    own: Float[Array, "K B 2 h w 2"]
+
+
+def both_ways(model: Any, frames: Float[Array, "B 2 H W 3"], keep_all: bool = True) -> BothWays:
+    """Runs a bound module that is called like a `FlowNetwork`. One of those encodes each frame only once."""
+    if frames.shape[1] != 2:
+        raise ValueError(f"This loss needs pairs, but the footage was opened with frames={frames.shape[1]}.")
+    if isinstance(model, FlowNetwork):
+        check_stride(model, frames.shape[2:4])
+        encoded = model.encode(frames)
+        prediction = model.match(encoded, jax.tree.map(lambda leaf: leaf[:, ::-1], encoded), None, keep_all)
+    else:
+        prediction = model(frames, frames[:, ::-1], keep_all=keep_all)
+    flows = jnp.stack([flow for flow in prediction.estimates if flow.shape[:-1] == frames.shape[:-1]])
+    return BothWays(flows, prediction.extras.get("own_flows", flows))
+
+
+@dataclasses.dataclass(frozen=True)
+class Teaching:
+    """A term of `Unsupervised`.
+
+    Attributes:
+        weight: Its final one.
+        start: The step at which the weight starts to rise from 0. Until then, the term takes no time.
+        ramp: For how many steps it rises.
+        margins: The student's view lacks this many `(rows, columns)` on each side; see `losses.inner_crop`.
+        enlarge: That view is resized to the teacher's.
+        superpixels: The share of the student's second frame that is hidden by `augment.hide_superpixels`.
+        where: Which pixels are taught: `all`; the `confident` ones, where the teacher passes the forward-backward
+            check; the `lost` ones, where it passes and the student fails; or those by UFlow's `soft` form of that.
+        distance: Between the two flows.
+        teacher: A network that stays as it is. By default the one in training teaches itself.
+    """
+
+    weight: float = 0.3
+    start: int = 0
+    ramp: int = 1
+    margins: tuple[int, int] = (64, 64)
+    enlarge: bool = True
+    superpixels: float = 0.0
+    where: Literal["all", "confident", "lost", "soft"] = "soft"
+    distance: Distance = losses.charbonnier_distance
+    teacher: Trainable | None = None
+
+    def __post_init__(self) -> None:
+        if self.where not in ("all", "confident", "lost", "soft"):
+            raise ValueError(f"where must be 'all', 'confident', 'lost' or 'soft', got {self.where!r}.")
+
+    def __call__(
+        self, model: nn.Module, batch: Frames, key: PRNGKeyArray, step: Int[Array, ""], gamma: float = 0.8
+    ) -> Float[Array, ""]:
+        """The weighted loss of every update of the bound `model`."""
+        module, variables = model.unbind()
+        weight = self.weight * jnp.clip((step + 1 - self.start) / max(self.ramp, 1), 0, 1)
+        taught = functools.partial(self._loss, module, variables, batch, key, gamma)
+        return weight * (lax.cond(step >= self.start, taught, lambda: jnp.zeros(())) if self.start else taught())
+
+    def _loss(self, module: nn.Module, variables: Any, batch: Frames, key: PRNGKeyArray, gamma: float) -> Array:
+        teacher, known = (self.teacher.model, self.teacher.variables) if self.teacher else (module, variables)
+        assert teacher is not None
+        (taught,) = nn.apply(both_ways, teacher)(lax.stop_gradient(known), batch.frames, False).flows
+
+        view = functools.partial(losses.inner_crop, margins=self.margins, enlarge=self.enlarge)
+        (noise_key, dropout_key), frames = jax.random.split(key), view(batch.disturbed)
+        if self.superpixels:
+            hide = jax.vmap(functools.partial(augment.hide_superpixels, share=self.superpixels))
+            frames = frames.at[:, 1].set(hide(jax.random.split(noise_key, len(frames)), frames[:, 1]))
+        found = nn.apply(both_ways, module)(variables, frames, rngs={"dropout": dropout_key}).flows
+
+        weights = None if self.where == "all" else view(self._trust(taught, 0.003)[..., None])[..., 0]
+        if weights is not None and self.where != "confident":
+            weights *= 1 - self._trust(found[-1], 0.03)
+        loss = functools.partial(losses.distillation_loss, weights=weights, distance=self.distance)
+        return losses.over_updates(lambda flows: loss(flows, view(taught, is_flow=True)), found, gamma=gamma)
+
+    def _trust(self, flows: Float[Array, "B 2 H W 2"], tolerance: float) -> Float[Array, "B 2 H W"]:
+        """The soft check's `tolerance` is a share of the frame's diagonal."""
+        if self.where == "soft":
+            return losses.consistency(flows, flows[:, ::-1], tolerance * math.hypot(*flows.shape[2:4]))
+        return losses.visibility(flows, flows[:, ::-1], "forward-backward")
