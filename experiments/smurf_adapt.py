@@ -36,7 +36,12 @@ def recipe(
     return train.Recipe(
         model=model.replace(iterations=iterations),
         data=footage.crops(clips, crop, margin=64, colour=colour, flip=(0, 0)),
-        loss=train.Unsupervised(smoothness=(smoothness, 0), edge=edge, occlusion=occlusion),
+        loss=train.Unsupervised(
+            smoothness=(smoothness, 0),
+            edge=edge,
+            occlusion=occlusion,
+            anchor=train.Anchor(model, anchor) if anchor else None,
+        ),
         optimizer=train.muon(rate) if muon else train.adamw(rate, weight_decay=0),
         steps=steps,
         batch_size=batch_size,

@@ -16,6 +16,7 @@ def recipe(
     learning_rate: float = 2e-3,
     smoothness: float = 2.0,
     margin: int = 32,
+    octaves: tuple[float, float] = (-1.0, 0.2),
     distance: str = "census",
     stride: int = 1,
     max_size: int | None = None,
@@ -26,7 +27,7 @@ def recipe(
     model = jaxcorr.load("pwcnet", weights="random", design=SMALL, context=False, seed=seed)
     return train.Recipe(
         model=model,
-        data=footage.crops(clips, crop, margin=margin, octaves=(-1.0, 0.2), flip=(0.5, 0.5), colour=0.1),
+        data=footage.crops(clips, crop, margin=margin, octaves=octaves, flip=(0.5, 0.5), colour=0.1),
         loss=train.Unsupervised(smoothness=(smoothness, 0), distance=getattr(losses, distance + "_distance")),
         optimizer=train.muon(train.one_cycle(learning_rate, steps)),
         validate=footage.validation(clips, model),

@@ -9,10 +9,11 @@ from pathlib import Path
 import jax
 
 import jaxcorr
-from experiments.benchmarks import accuracy, scenes, solvers, speed, training, video
+from experiments.benchmarks import accuracy, scenes, solvers, speed, training, unsupervised, video
 from experiments.benchmarks.contenders import available
 from jaxcorr.registry import TASKS, find_method
 
+_PARTS = ("accuracy", "speed", "video", "scenes", "solvers", "training", "unsupervised")
 _CHECKPOINTS = {
     "mc-cnn": "mccnn-fast-middlebury.pt",
     "mvsnet": "mvsnet.ckpt",
@@ -41,7 +42,7 @@ def main() -> None:
     parser.add_argument("--peers", metavar="PYTHON", help="the Python of an environment with requirements-peers.txt")
     parser.add_argument("--torch", metavar="PYTHON", help="the Python of an environment with requirements-torch.txt")
     parser.add_argument("--method", action="append", choices=jaxcorr.methods(), help="repeatable; by default all")
-    parser.add_argument("--only", choices=("accuracy", "speed", "video", "scenes", "solvers", "training"))
+    parser.add_argument("--only", choices=_PARTS)
     parser.add_argument("--repeats", type=int, default=15, help="warm runs, of which the median is taken")
     options = parser.parse_args()
     methods = options.method or jaxcorr.methods()
@@ -69,6 +70,9 @@ def main() -> None:
     if options.only in (None, "training") and "raft-small" in methods:
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats))
         _print_table(training.WAIT_HEADER, training.wait_rows())
+    if options.only == "unsupervised" or not (options.only or options.method):
+        _print_table(unsupervised.MASK_HEADER, unsupervised.mask_rows())
+        _print_table(unsupervised.HEADER, unsupervised.rows())
 
 
 if __name__ == "__main__":

@@ -51,11 +51,9 @@ def main(weights: str, data: str) -> None:
             np.mean([np.mean(abs(d - truth)[known] > 1) for d, (*_, truth, known) in zip(found, held_out, strict=True)])
         )
 
-    best = (4.0, 6.0, -3.0)
-    while (step := min((tuple(best + move) for move in np.vstack([np.eye(3), -np.eye(3)])), key=error)) and error(
-        step
-    ) < error(best):
-        best = step
+    best, last = (4.0, 6.0, -3.0), None
+    while best != last:
+        last, best = best, min([best, *map(tuple, best + np.vstack([np.eye(3), -np.eye(3)]))], key=error)
     print(f"p1, p2 and contrast: {2.0 ** np.array(best)}; validation: {100 * error(best):.2f}")
     for column in accuracy.columns("stereo", Path(data)):
 

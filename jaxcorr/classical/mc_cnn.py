@@ -36,8 +36,8 @@ def mc_cnn_pipeline(
         left: The reference image.
         right: The other one.
         min_disparity: That of the first label.
-        p1: The penalty for a step of one disparity, where the image is flat. Penalties above 16 count as 16.
-        p2: That for a larger jump.
+        p1: The penalty for a step of one disparity, where the image is flat. Edges lower it.
+        p2: That for a larger jump. What is left of either above 16 counts as 16.
         contrast: The step in intensity that halves both, in standard deviations of the image.
         aggregations: How often `ops.cross_aggregate` runs, before SGM and again after it.
         likeness: Its threshold.

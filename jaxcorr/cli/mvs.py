@@ -78,7 +78,10 @@ def mvs(
 
     if unchecked := sum(not set(scene.photo(view).sources) & set(chosen) for view in chosen):
         tell(f"{unchecked} of the views had none of their sources run, so their points are not cross-checked.")
-    cloud = reconstruct.fuse(maps, chosen, agreeing=agreeing, progress=lambda items: track(items, "fusion"))
+    try:
+        cloud = reconstruct.fuse(maps, chosen, agreeing=agreeing, progress=lambda items: track(items, "fusion"))
+    except ValueError as error:
+        raise ValueError(f"{error} {ply} is still that of an earlier run." if ply.exists() else error) from None
     io.write_ply(ply, cloud.points, cloud.colors, normals=cloud.normals)
     io.write_image(picture, reconstruct.cloud_picture(cloud, scene.photo(chosen[0]).camera))
     removed = ", ".join(f"{count:,} {name}" for name, count in cloud.removed.items())

@@ -41,7 +41,8 @@ def train(
         str,
         typer.Argument(
             help="A Python file, or one of smoke, raft_small_generated, finetune, raft, pwcnet, learned_flow, "
-            "learned_sgm, mc_cnn, mvsnet_generated and mvsnet."
+            "smurf_adapt, uflow_small, smurf, smurf_multi_frame, uflow, ddflow, back2future, learned_sgm, mc_cnn, "
+            "mvsnet_generated and mvsnet."
         ),
     ],
     workdir: Annotated[str, typer.Option(metavar="FOLDER", help="For checkpoints, logs and weights; it may be gs://.")],

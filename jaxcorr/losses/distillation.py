@@ -11,7 +11,7 @@ from jaxcorr.ops import batched
 
 @batched
 def robust_distance(flow1: Float[Array, "H W C"], flow2: Float[Array, "H W C"]) -> Float[Array, "H W"]:
-    """DDFlow's `(|d| + 0.01) ** 0.4`, summed over the components."""
+    """DDFlow's `(|d| + 0.01) ** 0.4`, summed over the channels."""
     return ((jnp.abs(flow1 - flow2) + 0.01) ** 0.4).sum(axis=-1)
 
 

@@ -239,7 +239,9 @@ def _products(
     def row(pair: tuple[Array, Array]) -> Float[Array, "W D"]:
         own, other = (features.reshape(-1, _TILE, channels) for features in pair)
         windows = jnp.concatenate([other[step : step + tiles] for step in range(steps)], axis=1)
-        square = materialize(own @ windows.swapaxes(1, 2)).reshape(tiles, -1)
+        square = materialize(jnp.matmul(own, windows.swapaxes(1, 2), precision=lax.Precision.HIGHEST)).reshape(
+            tiles, -1
+        )
         # Read with rows that are one longer, the band stands upright.
         return jnp.pad(square, ((0, 0), (0, _TILE))).reshape(-1, span + 1)[:width, count - 1 :: -1]
 

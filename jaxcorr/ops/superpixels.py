@@ -13,7 +13,7 @@ from jaxcorr.ops.sampling import pixel_grid
 def superpixels(
     image: Float[Array, "H W C"], cell: int = 32, *, compactness: Scalar = 0.1, iterations: int = 5
 ) -> Int[Array, "H W"]:
-    """SLIC: k-means on colour and position, from a grid of squares. A region need not be connected.
+    """SLIC: k-means on colour and position, from the middles of a grid of squares. A region may be in pieces.
 
     Args:
         image: In 0..1.
@@ -39,10 +39,14 @@ def superpixels(
     nearby = [(y + i - 1).clip(0, rows - 1) * columns + (x + j - 1).clip(0, columns - 1) for i, j in np.ndindex(3, 3)]
     candidates = jnp.stack(nearby)
 
-    def reassign(_: Array, labels: Int[Array, "H W"]) -> Int[Array, "H W"]:
-        counts = jnp.zeros(rows * columns).at[labels].add(1)
-        centres = jnp.zeros((rows * columns, points.shape[-1])).at[labels].add(points) / counts.clip(1)[:, None]
-        distances = jnp.where(counts[candidates] > 0, ((points - centres[candidates]) ** 2).sum(axis=-1), jnp.inf)
+    def assign(centres: Float[Array, "N K"]) -> Int[Array, "H W"]:
+        distances = ((points - centres[candidates]) ** 2).sum(axis=-1)
         return jnp.take_along_axis(candidates, distances.argmin(axis=0)[None], axis=0)[0]
 
-    return lax.fori_loop(0, iterations, reassign, y * columns + x)
+    def move(_: Array, centres: Float[Array, "N K"]) -> Float[Array, "N K"]:
+        labels = assign(centres)
+        counts = jnp.zeros((len(centres), 1)).at[labels].add(1)
+        return jnp.where(counts > 0, jnp.zeros_like(centres).at[labels].add(points) / counts.clip(1), centres)
+
+    middles = (np.minimum(np.arange(0, side, cell) + cell // 2, side - 1) for side in (height, width))
+    return assign(lax.fori_loop(0, iterations, move, points[np.ix_(*middles)].reshape(rows * columns, -1)))

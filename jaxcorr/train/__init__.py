@@ -6,16 +6,17 @@ try:
     from jaxcorr.train.feed import Feed, Mixture
     from jaxcorr.train.hosts import connect
     from jaxcorr.train.loop import fit
-    from jaxcorr.train.optimisers import adamw, halving, muon, one_cycle
+    from jaxcorr.train.optimisers import adamw, halving, late_decay, muon, one_cycle
     from jaxcorr.train.recipe import Network, Recipe
     from jaxcorr.train.recipe_files import recipes
-    from jaxcorr.train.teaching import Teaching
+    from jaxcorr.train.teaching import Anchor, Teaching
     from jaxcorr.train.unsupervised import ThreeFrames, Unsupervised
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f'Training needs {error.name}; run: pip install "jaxcorr[train]"') from None
 
 __all__ = [
     "Alarm",
+    "Anchor",
     "Feed",
     "Mixture",
     "Network",
@@ -31,6 +32,7 @@ __all__ = [
     "footage",
     "halving",
     "labels",
+    "late_decay",
     "muon",
     "one_cycle",
     "recipes",

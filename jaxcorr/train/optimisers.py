@@ -26,6 +26,17 @@ def halving(start: float, at: Iterable[int]) -> optax.Schedule:
     return optax.piecewise_constant_schedule(start, dict.fromkeys(at, 0.5))
 
 
+def late_decay(start: float, steps: int, factor: float) -> optax.Schedule:
+    """SMURF's learning rate, which is constant until it falls exponentially by `factor` over the last sixth.
+
+    Examples:
+        >>> [round(float(late_decay(1.0, 60, 0.01)(step)), 2) for step in (0, 50, 55, 60)]
+        [1.0, 1.0, 0.1, 0.01]
+    """
+    length = max(steps // 6, 1)
+    return optax.exponential_decay(start, length, factor, transition_begin=steps - length)
+
+
 def adamw(
     learning_rate: float | optax.Schedule, *, weight_decay: float = 1e-4, clip: float = 1.0, eps: float = 1e-8
 ) -> optax.GradientTransformation:

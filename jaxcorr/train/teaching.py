@@ -53,6 +53,11 @@ def both_ways(model: Any, frames: Float[Array, "B 2 H W 3"], keep_all: bool = Tr
     return BothWays(flows, prediction.extras.get("own_flows", flows))
 
 
+def _last_flows(module: Any, variables: Any, batch: Frames) -> Float[Array, "B 2 H W 2"]:
+    """A teacher's: on the clean frames, with no dropout, and with no gradient."""
+    return nn.apply(both_ways, module)(lax.stop_gradient(variables), batch.frames, False).flows[-1]
+
+
 @dataclasses.dataclass(frozen=True)
 class Teaching:
     """A term of `Unsupervised`.
@@ -94,10 +99,8 @@ class Teaching:
         return weight * (lax.cond(step >= self.start, taught, lambda: jnp.zeros(())) if self.start else taught())
 
     def _loss(self, module: nn.Module, variables: Any, batch: Frames, key: PRNGKeyArray, gamma: float) -> Array:
-        teacher, known = (self.teacher.model, self.teacher.variables) if self.teacher else (module, variables)
-        assert teacher is not None
-        (taught,) = nn.apply(both_ways, teacher)(lax.stop_gradient(known), batch.frames, False).flows
-
+        teacher = (self.teacher.model, self.teacher.variables) if self.teacher else (module, variables)
+        taught = _last_flows(*teacher, batch)
         view = functools.partial(losses.inner_crop, margins=self.margins, enlarge=self.enlarge)
         (noise_key, dropout_key), frames = jax.random.split(key), view(batch.disturbed)
         if self.superpixels:
@@ -116,3 +119,26 @@ class Teaching:
         if self.where == "soft":
             return losses.consistency(flows, flows[:, ::-1], tolerance * math.hypot(*flows.shape[2:4]))
         return losses.visibility(flows, flows[:, ::-1], "forward-backward")
+
+
+@dataclasses.dataclass(frozen=True)
+class Anchor:
+    """A term of `Unsupervised` for weights that have learnt from truth, which no paper above has.
+
+    Footage says nothing of occluded pixels, so a network forgets what it knew of them. This holds it to the flow of
+    its starting weights, wherever that fails the forward-backward check within the crop.
+
+    Attributes:
+        start: The network before training.
+        weight: That of `losses.distillation_loss`.
+    """
+
+    start: Trainable
+    weight: float = 1.0
+
+    def __call__(self, batch: Frames, flows: Float[Array, "K B 2 H W 2"], gamma: float = 0.8) -> Float[Array, ""]:
+        """The weighted loss of the flows of `both_ways`."""
+        known = _last_flows(self.start.model, self.start.variables, batch)
+        hidden = 1 - losses.visibility(known, known[:, ::-1], "forward-backward", beyond=True)
+        loss = functools.partial(losses.distillation_loss, teacher=known, weights=hidden)
+        return self.weight * losses.over_updates(loss, flows, gamma=gamma)

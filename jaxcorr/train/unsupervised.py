@@ -15,7 +15,7 @@ from jaxcorr.losses.supervised import LEVEL_WEIGHTS
 from jaxcorr.train.alarms import Alarm
 from jaxcorr.train.footage import Frames
 from jaxcorr.train.recipe import Scalars
-from jaxcorr.train.teaching import Teaching, both_ways
+from jaxcorr.train.teaching import Anchor, Teaching, both_ways
 
 _COLLAPSE = Alarm(
     "visible",
@@ -45,6 +45,7 @@ class Unsupervised:
         occlusion_start: The step from which it applies.
         gamma: See `losses.over_updates`.
         teaching: Self-supervision, if any.
+        anchor: A hold on the starting weights' flow at occlusions, if any.
     """
 
     distance: Distance = losses.census_distance
@@ -54,6 +55,7 @@ class Unsupervised:
     occlusion_start: int = 0
     gamma: float = 0.8
     teaching: Teaching | None = None
+    anchor: Anchor | None = None
 
     alarms: ClassVar = (_COLLAPSE,)
 
@@ -82,6 +84,8 @@ class Unsupervised:
         }
         if self.teaching:
             terms["teaching"] = self.teaching(model, batch, key, step, self.gamma)
+        if self.anchor:
+            terms["anchor"] = self.anchor(batch, flows, self.gamma)
         return sum(terms.values(), jnp.zeros(())), terms | {"visible": visible.mean()}
 
 

@@ -42,11 +42,36 @@ def test_every_frame_comes_once_and_in_order(tmp_path, name, codec):
     assert positions(clip) == list(clip.numbers) == [3, 12, 21, 30, 39]
 
 
+@pytest.mark.parametrize(
+    ("name", "codec", "settings", "seekable"),
+    [
+        ("a.mp4", "h264", {"x264-params": "open-gop=1:bframes=3:b-adapt=0"}, True),
+        ("a.mkv", "h264", {}, True),
+        ("a.ts", "h264", {}, True),
+        ("a.avi", "mpeg4", {}, True),
+        ("a.avi", "mpeg4", {"bf": "2"}, False),
+        ("a.h264", "h264", {}, False),
+    ],
+)
+def test_a_window_has_the_frames_of_the_stream(tmp_path, monkeypatch, name, codec, settings, seekable):
+    clip = io.read_video(encode(tmp_path / name, codec=codec, settings=settings), start=1, stride=2)
+    frames = list(clip)
+    assert clip.seekable == seekable
+    if seekable:
+        monkeypatch.delattr("jaxcorr.io.clips.decode_movie")  # It must not need to start from the beginning.
+    for first in range(len(clip) - 2):
+        np.testing.assert_array_equal(clip.window(first, 3), frames[first : first + 3])
+    with pytest.raises(IndexError):
+        clip.window(len(clip) - 2, 3)
+
+
 @pytest.mark.parametrize("settings", [{}, {"x264-params": "open-gop=1:bframes=3:b-adapt=0"}])
 def test_a_recording_that_starts_between_keyframes_starts_at_the_next(tmp_path, settings):
     data = encode(tmp_path / "a.ts", settings=settings).read_bytes()
     (tmp_path / "b.ts").write_bytes(data[188 * (len(data) // 188 * 2 // 5) :])
-    assert positions(io.read_video(tmp_path / "b.ts")) == list(range(20, 40))
+    assert positions(clip := io.read_video(tmp_path / "b.ts")) == list(range(20, 40))
+    for first in range(len(clip) - 1):  # Some of the frames that were counted are not there.
+        assert np.diff(positions(clip.window(first, 2))) == 1
 
 
 def test_a_title_in_another_encoding_does_no_harm(tmp_path):
@@ -58,7 +83,8 @@ def test_a_title_in_another_encoding_does_no_harm(tmp_path):
 def test_joined_segments_are_no_damage(tmp_path):
     parts = encode(tmp_path / "a.ts", FRAMES[:20]), encode(tmp_path / "b.ts", FRAMES[20:])
     (tmp_path / "c.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
-    assert positions(io.read_video(tmp_path / "c.ts")) == list(range(40))
+    assert positions(clip := io.read_video(tmp_path / "c.ts")) == list(range(40))
+    assert positions(clip.window(25, 2)) == [25, 26]
 
 
 def test_the_sample_decodes_as_in_opencv(samples):
@@ -85,6 +111,7 @@ def test_phone_clips_come_out_upright(tmp_path, matrix, turn):
     path.write_bytes(data)
     *_, last = frames = list(io.read_video(path))
     np.testing.assert_array_equal(frames[0], turn(stored))
+    np.testing.assert_array_equal(io.read_video(path).window(24, 2), frames[24:26])
     assert last.shape == frames[0].shape
 
 

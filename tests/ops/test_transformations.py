@@ -47,6 +47,8 @@ CASES = [
     case("lookup_features", IMAGE, IMAGE, FLOW, levels=2, radius=1),
     case("correlation_lookup", IMAGE, IMAGE, FLOW, call=lambda a, b, p: ops.correlation_lookup(a, b, levels=1)(p)),
     case("standard_channels", IMAGE),
+    case("soft_hamming", IMAGE, IMAGE, size=3),
+    case("superpixels", IMAGE, cell=2, differentiable=False),
     case("soft_census", IMAGE, size=3, softness=0.1),
     case("dense_sift", IMAGE, cell=1),
     case("daisy", IMAGE, radius=1.0, rings=1, petals=2, bins=2),

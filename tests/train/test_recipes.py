@@ -114,14 +114,6 @@ def real(samples, tmp_path):
     return {"chairs": chairs, "things": things, "sintel": samples / "flow/sintel", "kitti": kitti, "hd1k": hd1k}
 
 
-@pytest.fixture
-def quick_compiler():
-    """A few small steps do not repay optimised code."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 def check_a_few_steps(runs, name, workdir, validate=True, **settings):
     recipe, _ = build(name, settings | {"steps": 3, "batch_size": 2, "log_every": 1})
     train.fit(recipe if validate else dataclasses.replace(recipe, validate=None), workdir)

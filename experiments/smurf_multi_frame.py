@@ -1,0 +1,43 @@
+"""SMURF's last stage: `weights` label their own footage with the help of a third frame, and then learn those labels.
+
+The labels are written to the folder `labels` first, once. The schedule is that of the authors' instructions; it has
+not been run to its end here.
+"""
+
+import jaxcorr
+from jaxcorr import train
+from jaxcorr.data import open_footage
+from jaxcorr.train import flow, footage
+
+
+def recipe(
+    data: str,
+    weights: str,
+    labels: str,
+    steps: int = 30_000,
+    batch_size: int = 8,
+    crop: tuple[int, int] = (368, 496),
+    learning_rate: float = 2e-4,
+    iterations: int = 12,
+    label_iterations: int = 32,
+    inpainting: int = 2000,
+    stride: int = 1,
+    max_size: int | None = None,
+    dtype: str = "float32",
+    remat: bool = False,
+) -> train.Recipe:
+    """The network is any RAFT. `inpainting` is the number of iterations of each frame's own model."""
+    clips = open_footage(data, frames=3, stride=stride, max_size=max_size)
+    start = jaxcorr.load(weights=weights, iterations=label_iterations)
+    pairs = train.labels.label_footage(start, clips, labels, iterations=inpainting)
+    model = start.replace(iterations=iterations, dtype=dtype, remat=remat)
+    return train.Recipe(
+        model=model,
+        data=flow.crops([flow.Source(pairs, octaves=(-0.2, 0.6))], crop),
+        loss=flow.supervised(),
+        optimizer=train.adamw(train.late_decay(learning_rate, steps, 2**-5), weight_decay=0),
+        validate=footage.validation(clips, model),
+        steps=steps,
+        batch_size=batch_size,
+        frozen_statistics=True,
+    )
