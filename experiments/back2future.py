@@ -16,7 +16,7 @@ from jaxcorr.data import open_footage
 from jaxcorr.train import footage
 
 # The crop, the steps, the learning rate, the distance, the photometric term's weight, and those of smoothness.
-STAGES: dict[str, Any] = {
+STAGES = {
     "hard": ((320, 640), 10_000, 1e-4, losses.charbonnier_distance, 1, (2.0, 0.0)),
     "sintel": ((384, 640), 1_000_000, 1e-5, losses.charbonnier_distance, 4, (0.0, 0.1)),
     "kitti": ((320, 640), 1_000_000, 1e-5, losses.gradient_distance, 2, (0.0, 0.1)),

@@ -7,16 +7,17 @@ References:
     Stone et al., "SMURF: Self-Teaching Multi-Frame Unsupervised RAFT with Full-Image Warping", CVPR 2021.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import jaxcorr
 from jaxcorr import train
 from jaxcorr.data import open_footage
+from jaxcorr.losses.occlusion import Occlusion
 from jaxcorr.train import footage
 
 STEPS = 75_000
 # The crop, the weights of first- and second-order smoothness, the occlusion mask, and the step at which it starts.
-SETTINGS: dict[str, Any] = {
+SETTINGS: dict[str, tuple[tuple[int, int], tuple[float, float], Occlusion, int]] = {
     "chairs": ((384, 512), (2.0, 0.0), "range-map", 0),
     "sintel": ((368, 496), (2.5, 0.0), "range-map", 0),
     "kitti": ((296, 696), (0.0, 2.0), "forward-backward", 25_000),

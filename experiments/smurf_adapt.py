@@ -25,6 +25,9 @@ def recipe(
     colour: float = 0.0,
     occlusion: str = "range-map",
     muon: bool = False,
+    shake: int = 0,
+    gamma: float = 0.8,
+    flip: float = 0.0,
     stride: int = 1,
     max_size: int | None = None,
     dtype: str = "float32",
@@ -35,10 +38,11 @@ def recipe(
     rate = train.one_cycle(learning_rate, steps)
     return train.Recipe(
         model=model.replace(iterations=iterations),
-        data=footage.crops(clips, crop, margin=64, colour=colour, flip=(0, 0)),
+        data=footage.crops(clips, crop, margin=64, colour=colour, flip=(flip, flip), shake=shake),
         loss=train.Unsupervised(
             smoothness=(smoothness, 0),
             edge=edge,
+            gamma=gamma,
             occlusion=occlusion,
             anchor=train.Anchor(model, anchor) if anchor else None,
         ),

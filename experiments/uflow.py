@@ -6,15 +6,16 @@ References:
     Jonschkowski et al., "What Matters in Unsupervised Optical Flow", ECCV 2020.
 """
 
-from typing import Any, Literal
+from typing import Literal
 
 import jaxcorr
 from jaxcorr import models, train
 from jaxcorr.data import open_footage
+from jaxcorr.losses.occlusion import Occlusion
 from jaxcorr.train import footage
 
 # The crop, the weights of first- and second-order smoothness, the occlusion mask, and the chance of a vertical flip.
-SETTINGS: dict[str, Any] = {
+SETTINGS: dict[str, tuple[tuple[int, int], tuple[float, float], Occlusion, float]] = {
     "sintel": ((448, 1024), (4.0, 0.0), "range-map", 0.5),
     "kitti": ((352, 1216), (0.0, 2.0), "forward-backward", 0.0),
 }

@@ -17,7 +17,15 @@ def examples(page):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/networks.md", "docs/mvs-networks.md", "docs/video.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/networks.md",
+        "docs/mvs-networks.md",
+        "docs/video.md",
+        "docs/unsupervised.md",
+    ],
 )
 def test_the_examples_run_and_write_their_files(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

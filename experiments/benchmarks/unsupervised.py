@@ -32,7 +32,7 @@ def _error(flows: Any, truths: Any, mask: Any) -> str:
 
 def mask_rows() -> Iterator[tuple[str, ...]]:
     """Points keep their velocity, so the way back is the next flow, reversed."""
-    _, flows, visible = map(np.stack, zip(*_scenes(range(1000, 1064)), strict=True))
+    _, flows, visible = jax.tree.map(lambda *leaves: np.stack(leaves), *_scenes(range(1000, 1064)))
     for method in ("range-map", "forward-backward"):
         found, hidden = np.array(losses.visibility(flows[:, 0], -flows[:, 1], method)) < 0.5, ~visible[:, 0]
         parts = [(found[among], hidden[among]) for among in (..., _stays(flows[:, 0]))]
@@ -60,7 +60,7 @@ def rows(steps: int = 2000) -> Iterator[tuple[str, ...]]:
         for number, scene in enumerate(_scenes(range(100))):
             for time, frame in enumerate(scene.frames):
                 io.write_image(Path(folder, f"scenes/{number}/{time}.png"), frame)
-        settings = {"data": Path(folder, "scenes"), "steps": steps, "crop": _CROP, "octaves": (0, 0)}
+        settings = {"data": Path(folder, "scenes"), "steps": steps, "crop": _CROP, "octaves": (0, 0), "shake": 0}
         trained = [train.fit("uflow_small", Path(folder, str(m)), margin=m, **settings) for m in (0, 32)]
     scenes = _scenes(range(1000, 1064))
     truths = np.stack([scene.flow[0][_WINDOW] for scene in scenes])

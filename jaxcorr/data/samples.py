@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -74,6 +75,12 @@ def pair_sample(
 def flow_sample(name: str, images: tuple[Path, Path], flow: Path, **options: Any) -> Sample | None:
     """`pair_sample` with one file of flow, and no other mask than its own."""
     return pair_sample(name, images, [flow], lambda: Truth(*io.read_flow(flow)), **options)
+
+
+def generated_samples(count: int, render: Callable[[int], tuple[tuple[Any, ...], Truth]]) -> tuple[Sample, ...]:
+    """Samples whose inputs and truth `render` makes from their number, when they are read. The latest are kept."""
+    made = functools.lru_cache(64)(lambda number: jax.device_get(render(number)))
+    return tuple(Sample(str(n), lambda n=n: made(n)[0], lambda n=n: made(n)[1]) for n in range(count))
 
 
 def select(truth: tuple[np.ndarray, np.ndarray], mask: Mask, visible: Callable[[], Bool[np.ndarray, "H W"]]) -> Truth:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxcorr import io
 from jaxcorr.data.samples import Listing, Sample, Split, Truth
-from jaxcorr.io.files import read_lines
+from jaxcorr.io.files import by_lower_name, read_lines
 
 Listed = tuple[Listing, tuple[str, ...]]
 """With notes for the user."""
@@ -39,10 +39,6 @@ def _note(sources: int, others: Mapping[str, Any]) -> str:
     return f"Each view is matched with up to {sources} sources."
 
 
-def _files(folder: Path) -> dict[str, Path]:
-    return {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
-
-
 def _whole_views(folder: Path, photos: Mapping[int, io.Photo], pairs: Mapping[int, list[int]]) -> io.Scene:
     """A scene of these photos, each with those of its sources that are among them."""
     sources = {view: tuple(other for other in pairs.get(view, ()) if other in photos) for view in photos}
@@ -64,7 +60,7 @@ def list_dtu(root: Path, split: Split, sources: int = 4, **others: Any) -> Liste
     root = next((path for path in (root, root / "dtu", root / "mvs_training/dtu") if (path / "Cameras").is_dir()), root)
     folders = {
         int(found[1]): path
-        for name, path in _files(root / "Rectified").items()
+        for name, path in by_lower_name(root / "Rectified").items()
         if (found := re.fullmatch(r"scan(\d+)_train", name))
     }
     if not folders:
@@ -75,7 +71,7 @@ def list_dtu(root: Path, split: Split, sources: int = 4, **others: Any) -> Liste
     cameras = {view: camera._replace(intrinsics=camera.intrinsics * [[4], [4], [1]]) for view, camera in small.items()}
     trained = folders.keys() - {*DTU_TEST_SCANS, *_DTU_VALIDATION_SCANS, *_DTU_UNUSED_SCANS}
     for scan in sorted(trained if split == "training" else folders.keys() & _DTU_VALIDATION_SCANS):
-        images, depths = _files(folders[scan]), _files(root / "Depths" / folders[scan].name)
+        images, depths = by_lower_name(folders[scan]), by_lower_name(root / "Depths" / folders[scan].name)
         for light in range(7) if split == "training" else (3,):
             stems = {view: f"rect_{view + 1:03d}_{light}_r5000" for view in pairs}
             photos = {
@@ -92,7 +88,7 @@ def list_blended(root: Path, split: Split, sources: int = 4, **others: Any) -> L
     """The scenes that the split's list names. With no list for training, all but those for validation."""
     note, listing = _note(sources, others), {}
     root = root / "dataset_low_res" if (root / "dataset_low_res").is_dir() else root
-    entries = _files(root)
+    entries = by_lower_name(root)
 
     def listed(part: str) -> list[str] | None:
         files = (entries[name.lower()] for name in _BLENDED_LISTS[part] if name.lower() in entries)
@@ -106,7 +102,9 @@ def list_blended(root: Path, split: Split, sources: int = 4, **others: Any) -> L
             listing[name] = None
             continue
         pairs, photos = io.read_pairs(folder / "cams/pair.txt"), {}
-        images, depths, cams = (_files(folder / part) for part in ("blended_images", "rendered_depth_maps", "cams"))
+        images, depths, cams = (
+            by_lower_name(folder / part) for part in ("blended_images", "rendered_depth_maps", "cams")
+        )
         for view in pairs:
             image = images.get(f"{view:08d}.jpg") or images.get(f"{view:08d}_masked.jpg")
             if image and (cam := cams.get(f"{view:08d}_cam.txt")):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxcorr.io.files import parse_number, read_bytes
+from jaxcorr.io.files import by_lower_name, parse_number, read_bytes
 from jaxcorr.io.lenses import Lens
 
 MAX_MODEL_BYTES = 4 * 2**30
@@ -176,7 +176,7 @@ _READERS = {".bin": (_cameras_bin, _images_bin, _points_bin), ".txt": (_cameras_
 
 def find_model(folder: Path) -> list[Path] | None:
     """The files of cameras, images and points in this folder. Binary ones have priority."""
-    files = {path.name.lower(): path for path in folder.iterdir()} if folder.is_dir() else {}
+    files = by_lower_name(folder)
     for suffix in _READERS:
         if f"cameras{suffix}" in files and f"images{suffix}" in files:
             names = (f"{stem}{suffix}" for stem in ("cameras", "images", "points3D"))

@@ -66,6 +66,11 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted((path for path in named if not path.is_dir()), key=_natural_order)
 
 
+def by_lower_name(*folders: Path) -> dict[str, Path]:
+    """What those of the folders that exist hold, by name in lower case. The first folder has priority."""
+    return {path.name.lower(): path for folder in reversed(folders) if folder.is_dir() for path in folder.iterdir()}
+
+
 def existing_folder(path: PathLike) -> Path:
     """The nearest of a path's parents that exists."""
     return next(parent for parent in as_path(path).absolute().parents if parent.exists())

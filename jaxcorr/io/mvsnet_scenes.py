@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jaxcorr.geometry import Camera
 from jaxcorr.io.fields import DEPTH_SUFFIXES, read_depth
+from jaxcorr.io.files import by_lower_name
 from jaxcorr.io.images import IMAGE_SUFFIXES, read_image
 from jaxcorr.io.mvsnet import DepthLine, read_cam, read_pairs
 from jaxcorr.io.scenes import Photo, Scene, apparent_scale, resized_camera
@@ -12,12 +13,12 @@ from jaxcorr.io.scenes import Photo, Scene, apparent_scale, resized_camera
 
 def has_cams(folder: Path) -> bool:
     """Whether the folder looks like one."""
-    return bool(_entries(folder).keys() & {"cams", "cams_1", "pair.txt"})
+    return bool(by_lower_name(folder).keys() & {"cams", "cams_1", "pair.txt"})
 
 
 def read_mvsnet_scene(folder: Path, depth_line: DepthLine, camera_scale: float | None) -> Scene:
     """Reads `images/`, `cams/*_cam.txt`, `pair.txt` and, if present, `depths/`."""
-    entries = _entries(folder, folder / "cams")
+    entries = by_lower_name(folder, folder / "cams")
     images = _numbered(entries, ("images", "blended_images"), IMAGE_SUFFIXES)
     cams = _numbered(entries, ("cams", "cams_1"), ("_cam.txt",))
     truths = _numbered(entries, ("depths", "rendered_depth_maps"), DEPTH_SUFFIXES)
@@ -52,15 +53,10 @@ def read_mvsnet_scene(folder: Path, depth_line: DepthLine, camera_scale: float |
     return Scene(folder, photos, tuple(notes), check_cameras=camera_scale is None)
 
 
-def _entries(*folders: Path) -> dict[str, Path]:
-    """What these folders hold, by name in lower case. The first folder has priority."""
-    return {path.name.lower(): path for folder in reversed(folders) if folder.is_dir() for path in folder.iterdir()}
-
-
 def _numbered(entries: dict[str, Path], names: tuple[str, ...], endings: Collection[str]) -> dict[int, Path]:
     """In the first of these subfolders that exists, the files named by a number and one of the endings."""
     found: dict[int, Path] = {}
-    for name, path in sorted(_entries(*[entries[name] for name in names if name in entries][:1]).items()):
+    for name, path in sorted(by_lower_name(*[entries[name] for name in names if name in entries][:1]).items()):
         for number in (name.removesuffix(ending) for ending in endings if name.endswith(ending)):
             if number.isdecimal() and found.setdefault(int(number), path) != path:
                 raise ValueError(f"{found[int(number)]} and {path} are both view {int(number)}; keep one.")

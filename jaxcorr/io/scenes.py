@@ -13,6 +13,7 @@ from jaxtyping import Float, Real
 
 from jaxcorr import geometry
 from jaxcorr.geometry import Camera, Views
+from jaxcorr.io.files import by_lower_name
 from jaxcorr.io.images import read_image, reduced_size
 from jaxcorr.io.lenses import Lens
 
@@ -136,10 +137,10 @@ def apparent_scale(camera: Camera, size: tuple[int, ...]) -> float:
 
 def find_photos(places: Sequence[Path], names: Sequence[str], listing: Path, advice: str = "") -> list[Path]:
     """The photos that the file `listing` names, in the place that holds most of them. Letter case may differ."""
-    by_case = functools.cache(lambda folder: {path.name.casefold(): path for path in folder.glob("*")})
+    by_case = functools.cache(by_lower_name)
 
     def find(path: Path) -> Path:
-        return path if path.is_file() else by_case(path.parent).get(path.name.casefold(), path)
+        return path if path.is_file() else by_case(path.parent).get(path.name.lower(), path)
 
     options = ([find(place / name) for name in names] for place in places)
     photos = max(options, key=lambda paths: sum(map(Path.is_file, paths)))

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxcorr import geometry, losses
 from jaxcorr.data import Dataset, Sample, Truth, augment, cards
+from jaxcorr.data.samples import generated_samples
 from jaxcorr.geometry import Views
 from jaxcorr.io.buckets import as_path
 from jaxcorr.io.images import nearest_pixels
@@ -100,12 +101,12 @@ def scenes(size: tuple[int, int], *, colour: float = 0.2, **options: Any) -> Fee
 
 def held_out_scenes(count: int, size: tuple[int, int], **options: Any) -> Dataset:
     """Generated scenes for validation. Their keys are not among those of `scenes`."""
-    render = functools.cache(lambda n: jax.device_get(cards.depth_scene(jax.random.key(2**30 + n), size, **options)))
-    samples = tuple(
-        Sample(str(n), lambda n=n: (render(n).views,), lambda n=n: Truth(render(n).depths[0], np.ones(size, bool)))
-        for n in range(count)
-    )
-    return Dataset("mvsnet", "mvs", as_path("generated"), "all", samples, split="validation")
+
+    def render(number: int) -> tuple[Any, Any]:
+        views, depths = cards.depth_scene(jax.random.key(2**30 + number), size, **options)
+        return (views,), Truth(depths[0], np.ones(size, bool))
+
+    return Dataset("mvsnet", "mvs", as_path("generated"), "all", generated_samples(count, render), split="validation")
 
 
 def _error(estimate: Array, batch: Example) -> Scalars:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxcorr import losses, metrics, ops
 from jaxcorr.data import Dataset, Sample, Truth, augment, layered
+from jaxcorr.data.samples import generated_samples
 from jaxcorr.io.buckets import as_path
 from jaxcorr.models import FlowNetwork
 from jaxcorr.ops.intensity import dark_gain
@@ -127,18 +128,11 @@ def scenes(size: tuple[int, int], *, speed: float = 16.0, shapes: int = 8, colou
 def held_out_scenes(count: int, size: tuple[int, int], *, speed: float = 16.0, shapes: int = 8) -> Dataset:
     """Generated scenes for validation. Their keys are not among those of `scenes`."""
 
-    @functools.cache
-    def render(number: int) -> layered.FlowScene:
-        return jax.device_get(layered.flow_scene(jax.random.key(2**30 + number), size, shapes=shapes, speed=speed))
+    def render(number: int) -> tuple[Any, Any]:
+        frames, (flow,), _ = layered.flow_scene(jax.random.key(2**30 + number), size, shapes=shapes, speed=speed)
+        return tuple(frames), Truth(flow, np.ones(size, bool))
 
-    def sample(number: int) -> Sample:
-        return Sample(
-            str(number),
-            lambda: tuple(render(number).frames),
-            lambda: Truth(np.asarray(render(number).flow[0]), np.ones(size, bool)),
-        )
-
-    return Dataset("folder", "flow", as_path("generated"), "all", tuple(map(sample, range(count))), split="validation")
+    return Dataset("folder", "flow", as_path("generated"), "all", generated_samples(count, render), split="validation")
 
 
 def check_stride(model: FlowNetwork, crop: tuple[int, ...]) -> None:

@@ -30,24 +30,31 @@ class Frames(NamedTuple):
         frames: The crop as it was filmed, which the losses compare and a teacher sees.
         disturbed: The same in other colours and partly erased, which the network in training sees.
         surroundings: `frames` with the same margin of the footage on opposite sides.
-        bounds: The lowest and the highest `(x, y)` that the footage covers, in the crop's coordinates.
+        bounds: The lowest and the highest `(x, y)` that each frame of the footage covers, in the crop's coordinates.
     """
 
     frames: Float[Array, "*B T H W 3"]
     disturbed: Float[Array, "*B T H W 3"]
     surroundings: Float[Array, "*B T H2 W2 3"]
-    bounds: Float[Array, "*B 2 2"]
+    bounds: Float[Array, "*B T 2 2"]
 
 
 def _read(window: Window) -> list[np.ndarray]:
     return [as_deep_colour(check_image(image, window.name)) for image in window.read()]
 
 
+def _place(image: np.ndarray, edges: Float[np.ndarray, "2 2"], size: np.ndarray) -> np.ndarray:
+    """A picture of this `(width, height)`, in which the image's first and last outer corner lie at the `edges`."""
+    step = (edges[1] - edges[0]) / image.shape[1::-1]
+    transform = np.column_stack([np.diag(step), edges[0] + step / 2])
+    return cv2.warpAffine(image, transform, (int(size[0]), int(size[1])), borderMode=cv2.BORDER_REPLICATE)
+
+
 def announce(footage: Footage) -> None:
     """Tells the user what is trained on."""
     names, count = footage.left_out, len(footage.clips)
     rest = f"; left out as too short or named like labels are {len(names)}, such as {names[0]}" if names else ""
-    tell(f"Training on {len(footage)} runs of {footage.frames} frames in {count} clip{'s' * (count > 1)}{rest}.")
+    tell(f"Training on {sum(map(len, footage.clips))} frames in {count} clip{'s' * (count > 1)}{rest}.")
     if slow := next((clip for clip in footage.clips if not clip.seekable), None):
         tell(f"{slow.path} has no time stamps, so each example is decoded from its start. As an .mp4 it is faster.")
 
@@ -60,6 +67,7 @@ def crops(
     octaves: tuple[float, float] = (0.0, 0.0),
     stretch: float = 0.0,
     flip: tuple[float, float] = (0.5, 0.1),
+    shake: int = 0,
     colour: float = 0.4,
     erase: float = 0.0,
 ) -> Feed:
@@ -72,6 +80,7 @@ def crops(
         octaves: See `augment.random_crop`. Unscaled, a crop has the very pixels of the footage.
         stretch: Likewise.
         flip: Likewise.
+        shake: The crop moves by up to this many pixels a frame, which adds motions that the footage lacks.
         colour: The strength of `augment.jitter_colours`.
         erase: The chance of `augment.erase` in the last frame.
     """
@@ -89,14 +98,12 @@ def crops(
         scale = np.maximum(zoom * 2 ** rng.uniform(-stretch, stretch, 2), new / old)
         scaled = np.maximum(np.rint(old * scale), new).astype(int)
         corner, mirrored = rng.integers(scaled - new + 1), rng.random(2) < flip
-        # The outer edges of the footage, in the crop's coordinates. The transform maps them there.
+        # The outer edges of each frame, in the crop's coordinates.
         edges = np.array([-corner, scaled - corner]) - 0.5
-        edges = np.where(mirrored, new - 1 - edges, edges)
-        step = (edges[1] - edges[0]) / old
-        transform = np.column_stack([np.diag(step), edges[0] + step / 2 + margin])
-        size = (new + 2 * margin).tolist()
-        cut = [cv2.warpAffine(image, transform, size, borderMode=cv2.BORDER_REPLICATE) for image in images]
-        return {"frames": np.stack(cut), "peak": brightest(images), "bounds": np.sort(edges, axis=0).astype(np.float32)}
+        drift = np.rint(shake * rng.random() * rng.uniform(-1, 1, 2)) * np.arange(len(images))[:, None, None]
+        edges = np.where(mirrored, new - 1 - edges, edges) + drift
+        cut = [_place(image, own + margin, new + 2 * margin) for image, own in zip(images, edges, strict=True)]
+        return {"frames": np.stack(cut), "peak": brightest(images), "bounds": np.sort(edges, axis=1).astype(np.float32)}
 
     def prepare(key: PRNGKeyArray, example: dict[str, Any]) -> Frames:
         surroundings = ops.to_float(example["frames"]) * dark_gain(example["peak"])
@@ -110,7 +117,8 @@ def crops(
 
 @jax.jit
 def _mismatch(first: Array, second: Array, flow: Float[Array, "H W 2"]) -> Float[Array, ""]:
-    return losses.photometric_loss(*ops.brighten(ops.to_float(jnp.stack([first, second]))), flow)
+    first, second = ops.brighten(ops.to_float(jnp.stack([first, second])))
+    return losses.photometric_loss(first, second, flow)
 
 
 def validation(footage: Footage, start: Estimator, count: int = 4, **options: Any) -> Callable[[Estimator], Any]:

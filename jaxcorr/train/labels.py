@@ -36,7 +36,7 @@ from jaxcorr.losses.photometric import weighted_mean
 from jaxcorr.registry import Estimator
 from jaxcorr.train import hosts
 
-_PATCH, _PATCHES, _REACH = 16, 16, 3
+_PATCH, _PATCHES, _REACH = 16, 8, 3
 
 
 class _Inverter(nn.Module):

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxcorr import losses, ops
 from jaxcorr.data import Dataset, Sample, Truth, augment, layered
+from jaxcorr.data.samples import generated_samples
 from jaxcorr.io.buckets import as_path
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry.inputs import check_pair
@@ -123,11 +124,12 @@ def crops(
 
 def scenes(count: int, size: tuple[int, int] = (96, 256)) -> Dataset:
     """Scenes of `layered.stereo_scene`, which are rendered when they are read."""
-    render = functools.lru_cache(64)(lambda n: jax.device_get(layered.stereo_scene(jax.random.key(n), size)))
-    samples = tuple(
-        Sample(str(n), lambda n=n: tuple(render(n)[:2]), lambda n=n: Truth(render(n).disparity, render(n).visible))
-        for n in range(count)
-    )
+
+    def render(number: int) -> tuple[Any, Any]:
+        left, right, *truth = layered.stereo_scene(jax.random.key(number), size)
+        return (left, right), Truth(*truth)
+
+    samples = generated_samples(count, render)
     return Dataset("middlebury-stereo", "stereo", as_path("generated scenes"), "visible", samples)
 
 

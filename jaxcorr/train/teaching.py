@@ -33,10 +33,12 @@ class BothWays(NamedTuple):
     Attributes:
         flows: Those of its estimates that have the frames' size, from the first update to the last.
         own: The same before they were interpolated to that size.
+        coarse: Its other estimates, each in pixels of its own grid.
     """
 
     flows: Float[Array, "K B 2 H W 2"]
     own: Float[Array, "K B 2 h w 2"]
+    coarse: list[Float[Array, "B 2 _h _w 2"]]
 
 
 def both_ways(model: Any, frames: Float[Array, "B 2 H W 3"], keep_all: bool = True) -> BothWays:
@@ -50,7 +52,8 @@ def both_ways(model: Any, frames: Float[Array, "B 2 H W 3"], keep_all: bool = Tr
     else:
         prediction = model(frames, frames[:, ::-1], keep_all=keep_all)
     flows = jnp.stack([flow for flow in prediction.estimates if flow.shape[:-1] == frames.shape[:-1]])
-    return BothWays(flows, prediction.extras.get("own_flows", flows))
+    coarse = [flow for flow in prediction.estimates if flow.shape != flows.shape[1:]]
+    return BothWays(flows, prediction.extras.get("own_flows", flows), coarse)
 
 
 def _last_flows(module: Any, variables: Any, batch: Frames) -> Float[Array, "B 2 H W 2"]:

@@ -30,6 +30,11 @@ def _smoothness(image: Array, flow: Array, weights: Sequence[float], edge: float
     return sum((w * losses.smoothness_loss(image, flow, order=order, edge=edge) for order, w in orders), jnp.zeros(()))
 
 
+def _coarse_loss(frames: Float[Array, "B 2 H W 3"], flows: Float[Array, "B 2 h w 2"]) -> Float[Array, ""]:
+    frames = ops.resize(frames, flows.shape[2:4])
+    return losses.photometric_loss(frames, frames[:, ::-1], flows, distance=losses.ssim_distance)
+
+
 @dataclasses.dataclass(frozen=True)
 class Unsupervised:
     """A `Loss` of any flow network on pairs from `footage.crops`, in both directions and for every update.
@@ -43,6 +48,8 @@ class Unsupervised:
         edge: See `losses.smoothness_loss`.
         occlusion: See `losses.visibility`. The last update's mask serves all.
         occlusion_start: The step from which it applies.
+        coarse: The weight of each coarser level of a pyramid, for `ssim_distance` on frames of its size. Fine texture
+            guides a flow only over its last pixel or two, so this finds large motion much sooner.
         gamma: See `losses.over_updates`.
         teaching: Self-supervision, if any.
         anchor: A hold on the starting weights' flow at occlusions, if any.
@@ -53,6 +60,7 @@ class Unsupervised:
     edge: float = 150.0
     occlusion: Occlusion = "range-map"
     occlusion_start: int = 0
+    coarse: float = 0.0
     gamma: float = 0.8
     teaching: Teaching | None = None
     anchor: Anchor | None = None
@@ -62,12 +70,12 @@ class Unsupervised:
     def __call__(
         self, model: Any, batch: Frames, key: PRNGKeyArray, step: Int[Array, ""]
     ) -> tuple[Float[Array, ""], Scalars]:
-        flows, own = both_ways(model, batch.disturbed)
+        flows, own, coarse = both_ways(model, batch.disturbed)
         last, size = flows[-1], batch.frames.shape[2:4]
         margin = (batch.surroundings.shape[2] - size[0]) // 2
         active = step >= self.occlusion_start
         visible = losses.visibility(last, last[:, ::-1], self.occlusion, active=active, beyond=True)
-        lowest, highest = (batch.bounds[:, side, None, None, None] for side in range(2))
+        lowest, highest = (batch.bounds[:, ::-1, side, None, None] for side in range(2))
         ends = ops.pixel_grid(*size) + last
         visible *= ((ends >= lowest) & (ends <= highest)).all(axis=-1)
         visible *= ops.inside(ends + margin, *batch.surroundings.shape[2:4])
@@ -82,6 +90,8 @@ class Unsupervised:
             "photometric": losses.over_updates(photometric, flows, gamma=self.gamma),
             "smoothness": losses.over_updates(smoothness, own, gamma=self.gamma),
         }
+        if self.coarse and coarse:
+            terms["coarse"] = self.coarse * jnp.array([_coarse_loss(batch.frames, flow) for flow in coarse]).sum()
         if self.teaching:
             terms["teaching"] = self.teaching(model, batch, key, step, self.gamma)
         if self.anchor:

@@ -69,7 +69,8 @@ def test_a_window_has_the_frames_of_the_stream(tmp_path, monkeypatch, name, code
 def test_a_recording_that_starts_between_keyframes_starts_at_the_next(tmp_path, settings):
     data = encode(tmp_path / "a.ts", settings=settings).read_bytes()
     (tmp_path / "b.ts").write_bytes(data[188 * (len(data) // 188 * 2 // 5) :])
-    assert positions(clip := io.read_video(tmp_path / "b.ts")) == list(range(20, 40))
+    clip = io.read_video(tmp_path / "b.ts")
+    assert positions(clip) == list(range(20, 40))
     for first in range(len(clip) - 1):  # Some of the frames that were counted are not there.
         assert np.diff(positions(clip.window(first, 2))) == 1
 

@@ -35,7 +35,9 @@ def test_other_sizes_are_sent_to_the_estimator(name):
 
 @pytest.mark.full
 def test_it_overfits_a_small_batch(name):
-    estimator = jaxcorr.load(name, weights="random", **({"iterations": 2} if "raft" in name else {}))
+    estimator = jaxcorr.load(
+        name, weights="random", **({"iterations": 2} if "iterations" in find_method(name).defaults else {})
+    )
     scenes = [synthetic.flow_pair(64, 64, motion=motion, seed=seed) for seed, motion in enumerate([(5, -2), (-4, 3)])]
     first, second = (ops.to_float(np.stack([scene[i] for scene in scenes])) for i in range(2))
     truth, optimiser = (

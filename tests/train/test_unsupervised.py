@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 
+import cv2
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,10 @@ WIDE = synthetic.flow_pair(48, 160)[0]
 
 def write_clip(folder, frames):
     for number, frame in enumerate(frames):
-        io.write_image(folder / f"{number}.png", frame)
+        folder.mkdir(exist_ok=True)
+        cv2.imwrite(
+            str(folder / f"{number}.png"), frame[..., [2, 1, 0, 3][: frame.shape[2]]] if frame.ndim == 3 else frame
+        )
     return folder
 
 
@@ -64,7 +68,7 @@ def test_a_crop_knows_where_the_footage_ends(seed, octaves, tmp_path):
     write_clip(tmp_path, [np.uint16(1500 * np.stack([x, y, 0 * x + frame], axis=-1)) for frame in range(2)])
     feed = footage.crops(open_footage(tmp_path), (16, 24), margin=5, octaves=octaves, flip=(0.5, 0.5))
     found = example(feed, seed)
-    places, (lowest, highest) = np.asarray(found.frames[0, ..., :2]) * 65535 / 1500, found.bounds
+    places, (lowest, highest) = np.asarray(found.frames[0, ..., :2]) * 65535 / 1500, found.bounds[0]
     np.testing.assert_array_equal(found.surroundings[:, 5:-5, 5:-5], found.frames)
     np.testing.assert_array_equal(found.frames[0, ..., :2], found.frames[1, ..., :2])
     # Each pixel's colour is its place in the footage, so the bounds must lead to the footage's edges.
@@ -73,6 +77,17 @@ def test_a_crop_knows_where_the_footage_ends(seed, octaves, tmp_path):
     np.testing.assert_allclose(edges, [(-0.5, -0.5), (39.5, 29.5)], atol=0.25)
     if octaves == (0, 0):
         np.testing.assert_allclose(places, places.round(), atol=1e-4)
+
+
+def test_a_shaken_crop_moves_steadily_and_its_bounds_with_it(tmp_path):
+    clips = open_footage(write_clip(tmp_path, [WIDE] * 3), frames=3)
+    found = batch_of(footage.crops(clips, (16, 24), margin=12, shake=6), range(4))
+    steps = np.diff(found.bounds[:, :, 0], axis=1).astype(int)
+    assert steps.any()
+    for frames, surroundings, (step, next_step) in zip(found.frames, found.surroundings, steps, strict=True):
+        np.testing.assert_array_equal(step, next_step)
+        x, y = 12 + 2 * step
+        np.testing.assert_array_equal(frames[0], surroundings[2, y : y + 16, x : x + 24])
 
 
 def test_grey_alpha_deep_and_dim_frames_give_the_crop_of_plain_ones(tmp_path):
@@ -156,7 +171,7 @@ def test_a_student_is_taught_where_its_own_view_ends_and_the_teacher_gets_no_gra
 
 
 def test_inpainting_learns_a_motion_that_is_not_steady():
-    scene = layered.flow_scene(jax.random.key(3), (64, 80), frames=3, shapes=4)
+    scene = layered.flow_scene(jax.random.key(3), (64, 80), frames=3, shapes=4, speed=3.0)
     past, visible = -scene.flow[1], scene.visible[1]
     truth = 1.5 * scene.flow[1] + ops.pixel_grid(64, 80) / 40
     seen = losses.visibility(past, scene.flow[0], "forward-backward") > 0
