@@ -41,6 +41,8 @@ def recipe(
     batch_size: int = 8,
     crop: tuple[int, int] | None = None,
     learning_rate: float | None = None,
+    stride: int = 1,
+    max_size: int | None = None,
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
@@ -48,7 +50,10 @@ def recipe(
     usual_crop, usual_steps, usual_rate, distance, photometric, (first, second) = STAGES[stage]
     if weights is None and stage != "hard":
         raise ValueError(f"The stage {stage} goes on from the stage hard; add --set weights=FILE.")
-    steps, clips = usual_steps if steps is None else steps, open_footage(data, frames=3)
+    steps, clips = (
+        usual_steps if steps is None else steps,
+        open_footage(data, frames=3, stride=stride, max_size=max_size),
+    )
     fresh = {} if weights else {"velocity": "hard", "seed": seed}
     model = jaxcorr.load("back2future", weights=weights or "random", dtype=dtype, remat=remat, **fresh)
     model = soften(model) if stage != "hard" and model.options["velocity"] == "hard" else model

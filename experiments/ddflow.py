@@ -31,6 +31,8 @@ def recipe(
     batch_size: int = 4,
     crop: tuple[int, int] | None = None,
     learning_rate: float = 1e-4,
+    stride: int = 1,
+    max_size: int | None = None,
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
@@ -39,7 +41,7 @@ def recipe(
     if weights is None and stage != "warm-up":
         raise ValueError(f"The stage {stage} goes on from the one before; add --set weights=FILE.")
     steps = (100_000 if stage == "warm-up" else 300_000) if steps is None else steps
-    crop, clips = crop or CROPS[setting], open_footage(data)
+    crop, clips = crop or CROPS[setting], open_footage(data, stride=stride, max_size=max_size)
     fresh = {"name": "pwcnet", "weights": "random", "design": models.PWC_UFLOW, "seed": seed}
     model = jaxcorr.load(**({"weights": weights} if weights else fresh), dtype=dtype, remat=remat)
 

@@ -33,13 +33,15 @@ def recipe(
     crop: tuple[int, int] | None = None,
     learning_rate: float = 2e-4,
     iterations: int = 12,
+    stride: int = 1,
+    max_size: int | None = None,
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
 ) -> train.Recipe:
     """With other `steps`, the schedule is stretched to fit; with another `crop`, the student's margins are."""
     usual_crop, smoothness, occlusion, start = SETTINGS[setting]
-    crop, clips, stretch = crop or usual_crop, open_footage(data), steps / STEPS
+    crop, clips, stretch = crop or usual_crop, open_footage(data, stride=stride, max_size=max_size), steps / STEPS
     margins = 64 * crop[0] // usual_crop[0], 64 * crop[1] // usual_crop[1]
     teaching = train.Teaching(0.3, round(31_250 * stretch), round(6250 * stretch), margins)
     model = jaxcorr.load("smurf", weights=weights, iterations=iterations, dtype=dtype, remat=remat, seed=seed)

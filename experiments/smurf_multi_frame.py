@@ -28,9 +28,12 @@ def recipe(
 ) -> train.Recipe:
     """The network is any RAFT. `inpainting` is the number of iterations of each frame's own model."""
     clips = open_footage(data, frames=3, stride=stride, max_size=max_size)
-    start = jaxcorr.load(weights=weights, iterations=label_iterations)
-    pairs = train.labels.label_footage(start, clips, labels, iterations=inpainting)
-    model = start.replace(iterations=iterations, dtype=dtype, remat=remat)
+    model = jaxcorr.load(weights=weights, dtype=dtype, remat=remat)
+    if "iterations" not in model.options:
+        raise ValueError(f"This recipe needs a RAFT, but {weights} holds {model.method.name}.")
+    flow.check_stride(model.model, crop)  # Now, and not after hours of labelling.
+    model, teacher = model.replace(iterations=iterations), model.replace(iterations=label_iterations, dtype="float32")
+    pairs = train.labels.label_footage(teacher, clips, labels, iterations=inpainting)
     return train.Recipe(
         model=model,
         data=flow.crops([flow.Source(pairs, octaves=(-0.2, 0.6))], crop),

@@ -29,13 +29,15 @@ def recipe(
     batch_size: int = 1,
     crop: tuple[int, int] | None = None,
     learning_rate: float = 1e-4,
+    stride: int = 1,
+    max_size: int | None = None,
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
 ) -> train.Recipe:
     """With other `steps`, the schedule is stretched to fit; with another `crop`, the student's margins are."""
     usual_crop, smoothness, occlusion, upside_down = SETTINGS[setting]
-    crop, clips = crop or usual_crop, open_footage(data)
+    crop, clips = crop or usual_crop, open_footage(data, stride=stride, max_size=max_size)
     margins = 64 * crop[0] // usual_crop[0], 64 * crop[1] // usual_crop[1]
     teaching = train.Teaching(0.6, steps // 2, steps // 10, margins)
     start = steps // 5 if occlusion == "forward-backward" else 0

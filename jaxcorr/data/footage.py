@@ -15,14 +15,16 @@ from jaxcorr.data import naming
 from jaxcorr.io.clips import check_names
 from jaxcorr.io.files import PathLike, list_files
 from jaxcorr.io.images import IMAGE_SUFFIXES
-from jaxcorr.io.movies import READABLE_SUFFIXES, Picture
+from jaxcorr.io.movies import READABLE_SUFFIXES, NoVideo, Picture
 
 # How the data sets, and our own commands, name pictures that are not frames.
-_LABEL_FOLDER = re.compile(
-    r"(viz_)?flow(_(occ|noc|viz|unc|uncertainty|dilate_\d+|occ_dilate_\d+))?|disp(_(occ|noc|refl)\w*)?|obj_map"
-    r"|occlusions?|invalid|masks?|depths?|disparity|disparities|confidence"
+_LABEL = (
+    r"(?:optical_?|viz_|gt_)?flows?|occ|occlusions?|invalid|masks?|depths?|disp|disparity|disparities|confidence|gt"
+    r"|ground_?truth|labels?|annotations?|obj_map|mb|oids"
 )
-_LABEL_FILE = re.compile(r"(.*\d[ _.-]*)(flow|occ|occlusions?|mask|depth|disp)|(flow|occ|mask|depth|disp)[ _-]*\d*")
+_KIND = r"[_-](?:occ|noc|viz|unc|refl|weights|fwd?|bwd?|forward|backward|gt|dilate|[0-9]+)"
+_LABEL_FOLDER = re.compile(rf"(?:{_LABEL})(?:{_KIND})*")
+_LABEL_FILE = re.compile(rf"(?:.*[0-9][ _.-]*)?(?:{_LABEL})(?:{_KIND})*[0-9]*")
 
 
 class Window(NamedTuple):
@@ -35,8 +37,9 @@ class Window(NamedTuple):
     @property
     def name(self) -> str:
         """For messages."""
-        number = self.clip.numbers[self.first]
-        return str(self.clip.files[number]) if self.clip.files else f"Frame {number} of {self.clip.path}"
+        numbers = self.clip.numbers[self.first : self.first + self.frames]
+        names = (self.clip.files[number].name if self.clip.files else f"frame {number}" for number in numbers)
+        return f"{' and '.join(names)} in {self.clip.path}"
 
     def read(self) -> list[Picture]:
         """Decodes them."""
@@ -51,7 +54,7 @@ class Footage:
         root: The file or the folder.
         clips: Those that are long enough.
         frames: How many a window has.
-        left_out: Clips that are too short, and pictures that are named like labels.
+        left_out: Clips that are too short or cannot be opened, and files that are named like labels.
     """
 
     root: Path
@@ -92,17 +95,19 @@ def _runs(files: list[Path]) -> list[list[Path]]:
 
 
 def _sources(folder: Path, labels: list[Path], seen: set[Path]) -> Iterator[Path | list[Path]]:
-    """Each video, and the files of each series of frames. What it passes over is added to `labels`."""
+    """Each video, and the files of each run of frames. What it passes over is added to `labels`."""
     if folder.resolve() in seen:  # Links can lead in a circle.
         return
+    files = list_files(folder, (*READABLE_SUFFIXES, *IMAGE_SUFFIXES))
+    wanted = [file for file in files if not _LABEL_FILE.fullmatch(file.stem.casefold())]
+    if not seen and not wanted:  # The user chose this very folder, which may show the flow of a fluid.
+        wanted = files
     seen.add(folder.resolve())
-    yield from list_files(folder, READABLE_SUFFIXES)
-    frames = []
-    for file in list_files(folder, IMAGE_SUFFIXES):
-        (labels if _LABEL_FILE.fullmatch(file.stem.casefold()) else frames).append(file)
-    yield from _runs(frames)
+    labels += sorted({*files} - {*wanted})
+    yield from (file for file in wanted if file.suffix.lower() in READABLE_SUFFIXES)
+    yield from _runs([file for file in wanted if file.suffix.lower() in IMAGE_SUFFIXES])
     for inner in sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__"))):
-        if _LABEL_FOLDER.fullmatch(inner.name.casefold()):
+        if _LABEL_FOLDER.fullmatch(inner.name.casefold()) or (inner / ".jaxcorr").is_dir():  # Or our own results.
             labels.append(inner)
         else:
             yield from _sources(inner, labels, seen)
@@ -121,13 +126,19 @@ def open_footage(path: PathLike, *, frames: int = 2, stride: int = 1, max_size: 
     if root.suffix.lower() in IMAGE_SUFFIXES and root.is_file():
         raise ValueError(f"{root} is one image; give a video, or the folder of the frames.")
     for source in _sources(root, left_out, set()) if root.is_dir() else [root]:
-        clip = io.read_video(source, stride=stride, max_size=max_size)
+        try:
+            clip = io.read_video(source, stride=stride, max_size=max_size)
+        except NoVideo:
+            if source == root:
+                raise
+            left_out.append(source)
+            continue
         if len(clip) >= frames:
             clips.append(clip)
         else:
             left_out.append(clip.files[0] if clip.files else clip.path)
     if not clips:
         at = f" at a stride of {stride}" if stride > 1 else ""
-        rest = f"; {left_out[0]} is too short, or named like labels" if left_out else ""
+        rest = f"; {left_out[0]} is too short, unreadable or named like labels" if left_out else ""
         raise ValueError(f"{root} has no video or series of images with {frames} frames{at}{rest}.")
     return Footage(root, tuple(clips), frames, tuple(left_out))

@@ -3,7 +3,6 @@
 import collections
 import itertools
 import re
-import statistics
 from collections.abc import Iterable
 
 _ROLES = {
@@ -12,7 +11,7 @@ _ROLES = {
     "flow": "flow",
 }
 _NAMED = re.compile(rf"(?:(.*)[_-])?({'|'.join(_ROLES)})")
-_NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9]*)")
+_CAMERA = re.compile(r"(cam|camera|view)[_-]?$")
 
 
 def role(stem: str) -> tuple[str, str | None]:
@@ -21,21 +20,35 @@ def role(stem: str) -> tuple[str, str | None]:
     return (match[1] or "", _ROLES[match[2]]) if match else (stem, None)
 
 
+def _by_counter(stems: Iterable[str]) -> list[list[tuple[int, str]]]:
+    """Names that differ only in their counter, each with its value. That is the last number that varies.
+
+    A camera's number, as in `frame7_cam1`, comes into question only if it is the only one, as in `view1` and `view2`.
+    """
+    patterns: dict[tuple[str, ...], list[list[str]]] = collections.defaultdict(list)
+    for parts in (re.split("([0-9]+)", stem) for stem in stems):
+        patterns[tuple(parts[::2])].append(parts)
+    groups = collections.defaultdict(list)
+    for names in patterns.values():
+        places = range(1, len(names[0]), 2)
+        ranks = {n: (len({parts[n] for parts in names}) > 1, not _CAMERA.search(names[0][n - 1]), n) for n in places}
+        for parts in names if places else ():
+            n = max(places, key=ranks.__getitem__)
+            groups["".join(parts[:n]), "".join(parts[n + 1 :])].append((int(parts[n]), "".join(parts)))
+    return list(groups.values())
+
+
 def series(stems: Iterable[str]) -> list[list[list[str]]]:
-    """Names that differ only in their last number, in its order. Each series is cut into runs where frames are missing.
+    """Names that differ only in their counter, in its order. Each series is cut into runs where frames are missing.
 
     Examples:
         >>> series(["a_10", "a_9", "a_8", "a_14", "b_1"])
         [[['a_8', 'a_9', 'a_10'], ['a_14']], [['b_1']]]
     """
-    groups: dict[tuple[str, str], list[tuple[int, str]]] = collections.defaultdict(list)
-    for stem in stems:
-        if match := _NUMBERED.fullmatch(stem):
-            groups[match[1], match[3]].append((int(match[2]), stem))
     found = []
-    for frames in map(sorted, groups.values()):
+    for frames in map(sorted, _by_counter(stems)):
         gaps = [later[0] - earlier[0] for earlier, later in itertools.pairwise(frames)]
-        usual, runs = statistics.median_low(gaps or [0]), [[frames[0][1]]]
+        usual, runs = min(sorted(gap for gap in gaps if gap)[len(gaps) // 4 :], default=0), [[frames[0][1]]]
         for gap, (_, stem) in zip(gaps, frames[1:], strict=True):
             if 0 < gap <= 1.5 * usual:
                 runs[-1].append(stem)

@@ -25,6 +25,10 @@ DEFAULT_RATE = Fraction(25)
 Picture = Real[np.ndarray, "H W *C"]
 
 
+class NoVideo(ValueError):
+    """A file cannot be opened as a video at all."""
+
+
 class MovieIndex(NamedTuple):
     """What the packets of a file tell without being decoded.
 
@@ -53,10 +57,10 @@ def _open(path: Path) -> Iterator[tuple[Any, Any]]:
         # A file can be a playlist; it must not lead to the network.
         container = av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"}, **lenient)
     except av.error.FFmpegError:
-        raise ValueError(f"{path} is cut off, damaged or not a video; copy it again.") from None
+        raise NoVideo(f"{path} is cut off, damaged or not a video; copy it again.") from None
     with container:
         if not (stream := container.streams.best("video")) or stream.codec_context is None:
-            raise ValueError(f"{path} holds no video that can be decoded.")
+            raise NoVideo(f"{path} holds no video that can be decoded.")
         yield container, stream
 
 

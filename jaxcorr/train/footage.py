@@ -1,6 +1,7 @@
 """Unlabelled footage as training data, and a score on it that needs no truth."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from jaxcorr.train.feed import Feed, as_deep_colour, brightest, check_crop
 from jaxcorr.train.progress import tell
 from jaxcorr.train.validation import side_by_side
 
-_SCORED_SIDE = 1024
+_SCORED_SIDE, _ATTEMPTS = 1024, 20
 
 
 class Frames(NamedTuple):
@@ -39,8 +40,20 @@ class Frames(NamedTuple):
     bounds: Float[Array, "*B T 2 2"]
 
 
-def _read(window: Window) -> list[np.ndarray]:
-    return [as_deep_colour(check_image(image, window.name)) for image in window.read()]
+def _read(footage: Footage, window: Window, rng: np.random.Generator) -> list[np.ndarray]:
+    """Damage shows only when it is met, perhaps hours into a run. Then another window is drawn, unless many fail."""
+    cause = ""
+    for _ in range(_ATTEMPTS):
+        try:
+            images = [as_deep_colour(check_image(image, window.name)) for image in window.read()]
+        except ValueError as error:
+            cause = str(error).partition(". ")[0].rstrip(".")  # Its advice is for `jaxcorr flow`.
+            window = footage[int(rng.integers(len(footage)))]
+            continue
+        if cause:
+            warnings.warn(f"{cause}, so training goes on without those frames.", stacklevel=1)
+        return images
+    raise ValueError(f"Too much of the footage cannot be read. {cause}; mend it, or remove it.")
 
 
 def _place(image: np.ndarray, edges: Float[np.ndarray, "2 2"], size: np.ndarray) -> np.ndarray:
@@ -53,8 +66,10 @@ def _place(image: np.ndarray, edges: Float[np.ndarray, "2 2"], size: np.ndarray)
 def announce(footage: Footage) -> None:
     """Tells the user what is trained on."""
     names, count = footage.left_out, len(footage.clips)
-    rest = f"; left out as too short or named like labels are {len(names)}, such as {names[0]}" if names else ""
-    tell(f"Training on {sum(map(len, footage.clips))} frames in {count} clip{'s' * (count > 1)}{rest}.")
+    frames = f"{sum(map(len, footage.clips))} frames in {count} clip{'s' * (count > 1)}"
+    tell(f"Training on {frames}, such as {footage[0].name}.")
+    if names:
+        tell(f"Left out as too short, unreadable or named like labels are {len(names)}, such as {names[0]}.")
     if slow := next((clip for clip in footage.clips if not clip.seekable), None):
         tell(f"{slow.path} has no time stamps, so each example is decoded from its start. As an .mp4 it is faster.")
 
@@ -92,7 +107,7 @@ def crops(
 
     # Scaled on the host, unlike pairs with truth: the margin would need a far larger canvas to be sent.
     def read(window: Window, rng: np.random.Generator) -> dict[str, Any]:
-        images = _read(window)
+        images = _read(footage, window, rng)
         old = np.array(images[0].shape[1::-1])
         zoom = max(2 ** rng.uniform(*octaves), *(new / old))
         scale = np.maximum(zoom * 2 ** rng.uniform(-stretch, stretch, 2), new / old)
@@ -134,13 +149,13 @@ def validation(footage: Footage, start: Estimator, count: int = 4, **options: An
     """
     chosen = np.unique(((np.arange(count) + 0.5) * len(footage) / count).astype(int))
 
-    def score(estimator: Estimator) -> tuple[float, np.ndarray]:
+    def score(estimator: Any) -> tuple[float, np.ndarray]:
         estimator, mismatches, pictures = estimator.replace(**options), [], []
         for index in chosen:
-            images = _read(footage[index])
+            images = _read(footage, footage[index], np.random.default_rng(index))
             top, left = (max(side - _SCORED_SIDE, 0) // 2 for side in images[0].shape[:2])
             *before, first, second = (image[top : top + _SCORED_SIDE, left : left + _SCORED_SIDE] for image in images)
-            extras = {"previous": before[-1]} if before and "previous" in estimator.method.parameters else {}
+            extras = {"previous": before[-1]} if before and estimator.takes_previous else {}
             flow = estimator(first, second, **extras).flow
             mismatches.append(float(_mismatch(first, second, flow)))
             pictures = pictures or [side_by_side(first, [viz.flow_picture(np.asarray(flow))])]

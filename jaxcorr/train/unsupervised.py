@@ -21,7 +21,7 @@ _COLLAPSE = Alarm(
     "visible",
     0.1,
     "The occlusion mask has collapsed, so hardly a pixel is learnt from. Start a new folder with a lower learning "
-    "rate, a later start of the mask, or footage that moves less (a smaller stride or max_size).",
+    "rate, with weights that have trained for longer, or with footage that moves less (a smaller stride or max_size).",
 )
 
 

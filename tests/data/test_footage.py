@@ -30,6 +30,14 @@ def pairs(root, names, **options):
         ("10.png 20.png 30.png 90.png 100.png cover.png", "10>20 20>30 90>100"),
         ("1_l.png 1_r.png 2_l.png 2_r.png", "1_l>2_l 1_r>2_r"),
         ("10-00_417.png 10-01_392.png 10-02_401.png", "10-00_417>10-01_392 10-01_392>10-02_401"),
+        ("f0_cam0.png f0_cam1.png f1_cam0.png f1_cam1.png", "f0_cam0>f1_cam0 f0_cam1>f1_cam1"),
+        ("a_0_720p.png a_1_720p.png b_0_720p.png b_1_720p.png", "a_0_720p>a_1_720p b_0_720p>b_1_720p"),
+        ("0_1_8bit.png 0_2_8bit.png 1_1_8bit.png 1_2_8bit.png", "0_1_8bit>0_2_8bit 1_1_8bit>1_2_8bit"),
+        ("10.png 11.png 500.png 900.png 901.png 1500.png 1501.png 2000.png", "10>11 1500>1501 900>901"),
+        ("flow_1.png flow_2.png", "flow_1>flow_2"),
+        ("7-img_0.png 7-img_1.png 7-occ_01.png 7-occ_10.png 7-mb_01.png 7-mb_10.png", "7-img_0>7-img_1"),
+        ("a/1.png a/2.png Annotations/a/3.png Annotations/a/4.png flow_fw/5.png flow_fw/6.png", "1>2"),
+        ("1.png 2.png out/3.png out/4.png out/.jaxcorr/3.png", "1>2"),
         ("a.png b.png c.png", "a>b b>c"),
         (
             "1.png 2.png 1_mask.png 2_mask.png flow_occ/3.png flow_occ/4.png Occlusions/a/5.png Occlusions/a/6.png",
@@ -56,10 +64,11 @@ def test_no_pair_spans_two_clips(tmp_path):
     io.write_video(tmp_path / "more/short.mp4", clip(0, 1))
     for number, frame in enumerate(clip(200, 2)):
         io.write_image(tmp_path / f"{number}.png", frame)
+    (tmp_path / "app.ts").write_text("let x = 1")
     footage = open_footage(tmp_path)
     shades = sorted([round(frame.mean() / 10) for frame in window.read()] for window in footage)
     assert shades == [[1, 2], [2, 3], [3, 4], [10, 11], [11, 12], [20, 21]]
-    assert footage.left_out == (tmp_path / "more/short.mp4",)
+    assert footage.left_out == (tmp_path / "app.ts", tmp_path / "more/short.mp4")
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,16 @@ def test_a_shaken_crop_moves_steadily_and_its_bounds_with_it(tmp_path):
         np.testing.assert_array_equal(frames[0], surroundings[2, y : y + 16, x : x + 24])
 
 
+def test_frames_that_cannot_be_read_are_drawn_anew(pan):
+    io.write_image(pan / "0.png", WIDE[:20, :20])
+    with pytest.warns(UserWarning, match=r"1\.png is 64x48, but the frames before it are 20x20, so training goes on"):
+        example(footage.crops(open_footage(pan), (16, 24)))
+    for number in (1, 2):
+        (pan / f"{number}.png").write_text("not a picture")
+    with pytest.raises(ValueError, match="Too much of the footage cannot be read"):
+        example(footage.crops(open_footage(pan), (16, 24)))
+
+
 def test_grey_alpha_deep_and_dim_frames_give_the_crop_of_plain_ones(tmp_path):
     grey = [WIDE[:, :64, 0], WIDE[:, 2:66, 0]]
     kinds = {
@@ -148,8 +158,7 @@ def test_a_collapse_of_the_delayed_mask_stops_the_run(pan, runs, tmp_path):
         ({"where": "all", "enlarge": False, "start": 10, "ramp": 4}, 9, 0),
         ({"where": "all", "enlarge": False, "start": 10, "ramp": 4}, 11, 0.5),
         ({"where": "confident", "enlarge": False, "margins": (0, 0)}, 0, 30 / 32),
-        ({"where": "lost", "enlarge": False, "superpixels": 0.5}, 0, 0),
-        ({"where": "soft", "enlarge": False}, 0, 0),
+        ({"where": "lost", "enlarge": False}, 0, 0),  # A student that passes its own check is left alone.
     ],
 )
 def test_what_a_still_student_is_taught(options, step, expected, pan):
@@ -157,6 +166,52 @@ def test_what_a_still_student_is_taught(options, step, expected, pan):
     batch = batch_of(footage.crops(open_footage(pan), (16, 32)))
     found = terms(train.Unsupervised(losses.charbonnier_distance, teaching=teaching), drift(0), batch, step)
     assert found["teaching"] == pytest.approx(expected, abs=2e-3)
+
+
+def test_uflows_weights_the_anchor_and_the_coarse_levels(pan):
+    class Pyramid(OneWay):
+        def __call__(self, image1, image2, keep_all=False):
+            (flow,), _ = super().__call__(image1, image2)
+            return models.Prediction((ops.resize_flow(flow, (8, 16)), flow), {})
+
+    batch = batch_of(footage.crops(open_footage(pan), (16, 32)))
+    teaching = train.Teaching(1.0, margins=(0, 0), where="soft", teacher=drift(2))
+    anchor = train.Anchor(train.Network(OneWay(), drift(1).variables), 3.0)
+    loss = train.Unsupervised(losses.charbonnier_distance, coarse=2.0, teaching=teaching, anchor=anchor)
+    found = terms(loss, train.Network(Pyramid(), drift(0.4).variables), batch)
+    # The student comes back 0.8 px off. It is 1.6 px from the teacher one way, and 2.4 px the other.
+    doubt = 1 - np.exp(-(0.8**2) / (0.03**2 * (16**2 + 32**2)))
+    assert found["teaching"] == pytest.approx(doubt * 30 / 32 * (1.6 + 2.4) / 4, rel=0.01)
+    assert found["anchor"] == pytest.approx(
+        3 * 31 / 32 * 0.6 / 2, rel=0.01
+    )  # Its start fails wherever it stays inside.
+    small, flow = ops.resize(batch.frames, (8, 16)), jnp.broadcast_to(jnp.array([0.2, 0]), (2, 2, 8, 16, 2))
+    expected = losses.photometric_loss(small, small[:, ::-1], flow, distance=losses.ssim_distance)
+    assert found["coarse"] == pytest.approx(2 * float(expected), rel=1e-3)
+
+
+def test_superpixels_are_hidden_from_the_student_alone(pan):
+    class Looking(Drift):
+        def __call__(self, image1, image2, keep_all=False):
+            return models.Prediction((super().__call__(image1, image2).estimates[0] + image2[..., :2],), {})
+
+    batch = batch_of(footage.crops(open_footage(pan), (16, 32), colour=0))
+    teachings = (train.Teaching(1.0, margins=(0, 0), where="all", superpixels=share) for share in (0.0, 1.0))
+    network = train.Network(Looking(), drift(0).variables)
+    plain, hidden = (
+        terms(train.Unsupervised(losses.charbonnier_distance, teaching=t), network, batch) for t in teachings
+    )
+    assert plain["teaching"] < 1e-4 < 0.1 < hidden["teaching"]
+
+
+def test_validation_scores_against_the_start_and_hands_on_the_previous_frame(pan):
+    def guess(image1, image2, previous=None, speed=0.0):
+        return jnp.broadcast_to(jnp.array([speed * (previous is not None), 0]), (*image1.shape[:2], 2))
+
+    jaxcorr.register("guess", "flow", guess)
+    found = footage.validation(open_footage(pan, frames=3), jaxcorr.load("guess"))(jaxcorr.load("guess", speed=-2.0))
+    assert found["footage/census"] < 0.2 * found["footage/census_at_start"]
+    assert found["footage/picture"].shape == (48, 128, 3)
 
 
 def test_a_student_is_taught_where_its_own_view_ends_and_the_teacher_gets_no_gradient(pan):

@@ -61,7 +61,7 @@ def test_each_stage_without_truth_runs(stage, frames, runs, tmp_path, quick_comp
 
 
 @pytest.mark.full
-def test_each_stage_lowers_for_a_tpu(frames, tmp_path):
+def test_teaching_lowers_for_a_tpu(frames, tmp_path):
     recipe, mesh = a_few_steps("selflow-kitti", frames, tmp_path), hosts.make_mesh(2)
     state = jax.eval_shape(functools.partial(step.initial_state, recipe), recipe.model.variables)
     batch = jax.tree.map(lambda leaf: np.stack([leaf] * 2), recipe.data.stream(0)[0])
@@ -93,6 +93,14 @@ def test_adapting_on_a_video_with_no_truth_lowers_the_true_error(samples, runs, 
     before, after = (np.linalg.norm(flow - truth, axis=-1)[known].mean() for flow in flows)
     assert after < 0.9 * before
     assert runs.lines(run)[-1]["footage/census"] < runs.lines(run)[-1]["footage/census_at_start"]
+
+
+def test_adapting_takes_a_network_that_has_no_iterations(frames, tmp_path):
+    design = models.PWCDesign((4, 4), (4,), radius=1)
+    jaxcorr.load("pwcnet", weights="random", design=design, context=False).save(tmp_path / "last.safetensors")
+    assert (
+        build("smurf_adapt", {"data": frames, "weights": tmp_path / "last.safetensors"})[0].model.model.design == design
+    )
 
 
 def test_smurf_without_weights_points_to_the_recipe():
