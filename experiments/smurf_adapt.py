@@ -1,7 +1,8 @@
 """Adapts a flow network's weights to your footage, with no truth. The defaults suit RAFT-small on 2 cores.
 
 `data` is a video, a folder of frames, or a folder of either. The method is by default the one that `weights` fits, or
-with neither, `raft-small`.
+with neither, `raft-small`. The loss is SMURF's, with full-image warping. In place of its teacher, which is there to
+learn about occlusions, an anchor keeps what the weights know of them already.
 """
 
 import jaxcorr
@@ -20,33 +21,23 @@ def recipe(
     learning_rate: float = 1e-4,
     iterations: int = 6,
     smoothness: float = 2.5,
-    edge: float = 150.0,
-    anchor: float = 0.0,
-    colour: float = 0.0,
-    occlusion: str = "range-map",
-    muon: bool = False,
-    shake: int = 0,
-    gamma: float = 0.8,
-    flip: float = 0.0,
+    anchor: float = 1.0,
     stride: int = 1,
     max_size: int | None = None,
     dtype: str = "float32",
     remat: bool = False,
 ) -> train.Recipe:
+    """`iterations` are those of a recurrent network in training; it is scored and used with its usual number."""
     clips = open_footage(data, stride=stride, max_size=max_size)
-    model = jaxcorr.load(method or (None if weights else "raft-small"), weights=weights, dtype=dtype, remat=remat)
-    rate = train.one_cycle(learning_rate, steps)
+    start = jaxcorr.load(method or (None if weights else "raft-small"), weights=weights, dtype=dtype, remat=remat)
+    usual = {"iterations": start.options["iterations"]} if "iterations" in start.options else {}
+    model = start.replace(**dict.fromkeys(usual, iterations))
     return train.Recipe(
-        model=model.replace(iterations=iterations),
-        data=footage.crops(clips, crop, margin=64, colour=colour, flip=(flip, flip), shake=shake),
-        loss=train.Unsupervised(
-            smoothness=(smoothness, 0),
-            edge=edge,
-            gamma=gamma,
-            occlusion=occlusion,
-            anchor=train.Anchor(model, anchor) if anchor else None,
-        ),
-        optimizer=train.muon(rate) if muon else train.adamw(rate, weight_decay=0),
+        model=model,
+        data=footage.crops(clips, crop, margin=64, flip=(0, 0), colour=0),  # As the footage is, since it is the aim.
+        loss=train.Unsupervised(smoothness=(smoothness, 0), anchor=train.Anchor(model, anchor) if anchor else None),
+        optimizer=train.adamw(train.one_cycle(learning_rate, steps), weight_decay=0),
+        validate=footage.validation(clips, model, **usual),
         steps=steps,
         batch_size=batch_size,
         frozen_statistics=True,
