@@ -15,11 +15,10 @@ def recipe(
     data: str,
     weights: str | None = None,
     method: str | None = None,
-    steps: int = 1000,
+    steps: int = 1300,
     batch_size: int = 1,
     crop: tuple[int, int] = (192, 256),
-    learning_rate: float = 1e-4,
-    iterations: int = 6,
+    learning_rate: float = 2e-4,
     smoothness: float = 2.5,
     anchor: float = 1.0,
     stride: int = 1,
@@ -27,17 +26,14 @@ def recipe(
     dtype: str = "float32",
     remat: bool = False,
 ) -> train.Recipe:
-    """`iterations` are those of a recurrent network in training; it is scored and used with its usual number."""
     clips = open_footage(data, stride=stride, max_size=max_size)
-    start = jaxcorr.load(method or (None if weights else "raft-small"), weights=weights, dtype=dtype, remat=remat)
-    usual = {"iterations": start.options["iterations"]} if "iterations" in start.options else {}
-    model = start.replace(**dict.fromkeys(usual, iterations))
+    model = jaxcorr.load(method or (None if weights else "raft-small"), weights=weights, dtype=dtype, remat=remat)
     return train.Recipe(
         model=model,
         data=footage.crops(clips, crop, margin=64, flip=(0, 0), colour=0),  # As the footage is, since it is the aim.
         loss=train.Unsupervised(smoothness=(smoothness, 0), anchor=train.Anchor(model, anchor) if anchor else None),
-        optimizer=train.adamw(train.one_cycle(learning_rate, steps), weight_decay=0),
-        validate=footage.validation(clips, model, **usual),
+        optimizer=train.muon(train.one_cycle(learning_rate, steps)),
+        validate=footage.validation(clips, model),
         steps=steps,
         batch_size=batch_size,
         frozen_statistics=True,

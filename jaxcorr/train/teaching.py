@@ -56,9 +56,9 @@ def both_ways(model: Any, frames: Float[Array, "B 2 H W 3"], keep_all: bool = Tr
     return BothWays(flows, prediction.extras.get("own_flows", flows), coarse)
 
 
-def _last_flows(module: Any, variables: Any, batch: Frames) -> Float[Array, "B 2 H W 2"]:
-    """A teacher's: on the clean frames, with no dropout, and with no gradient."""
-    return nn.apply(both_ways, module)(lax.stop_gradient(variables), batch.frames, False).flows[-1]
+def _teachers_flows(module: Any, variables: Any, batch: Frames, keep_all: bool) -> Float[Array, "K B 2 H W 2"]:
+    """On the clean frames, with no dropout, and with no gradient."""
+    return nn.apply(both_ways, module)(lax.stop_gradient(variables), batch.frames, keep_all).flows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Teaching:
 
     def _loss(self, module: nn.Module, variables: Any, batch: Frames, key: PRNGKeyArray, gamma: float) -> Array:
         teacher = (self.teacher.model, self.teacher.variables) if self.teacher else (module, variables)
-        taught = _last_flows(*teacher, batch)
+        taught = _teachers_flows(*teacher, batch, keep_all=False)[-1]
         view = functools.partial(losses.inner_crop, margins=self.margins, enlarge=self.enlarge)
         (noise_key, dropout_key), frames = jax.random.split(key), view(batch.disturbed)
         if self.superpixels:
@@ -128,20 +128,26 @@ class Teaching:
 class Anchor:
     """A term of `Unsupervised` for weights that have learnt from truth, which no paper above has.
 
-    Footage says nothing of occluded pixels, so a network forgets what it knew of them. This holds it to the flow of
-    its starting weights, wherever that fails the forward-backward check within the crop.
+    Footage says nothing of occluded pixels, and misleads where a flow is far off, so a network would forget what it
+    knew. With an anchor, it learns from the footage only where its starting weights pass the forward-backward check.
+    Elsewhere, each update is held to theirs.
 
     Attributes:
-        start: The network before training.
+        start: The network before training, with as many updates.
         weight: That of `losses.distillation_loss`.
     """
 
     start: Trainable
     weight: float = 1.0
 
-    def __call__(self, batch: Frames, flows: Float[Array, "K B 2 H W 2"], gamma: float = 0.8) -> Float[Array, ""]:
-        """The weighted loss of the flows of `both_ways`."""
-        known = _last_flows(self.start.model, self.start.variables, batch)
-        hidden = 1 - losses.visibility(known, known[:, ::-1], "forward-backward", beyond=True)
-        loss = functools.partial(losses.distillation_loss, teacher=known, weights=hidden)
-        return self.weight * losses.over_updates(loss, flows, gamma=gamma)
+    def __call__(
+        self, batch: Frames, flows: Float[Array, "K B 2 H W 2"], gamma: float = 0.8
+    ) -> tuple[Float[Array, ""], Float[Array, "B 2 H W"]]:
+        """The weighted loss of the flows of `both_ways`, and the pixels that are free to learn."""
+        known = _teachers_flows(self.start.model, self.start.variables, batch, keep_all=True)
+        free = losses.visibility(known[-1], known[-1, :, ::-1], "forward-backward")
+
+        def held(change: Array) -> Array:
+            return losses.distillation_loss(change, jnp.zeros_like(change), 1 - free)
+
+        return self.weight * losses.over_updates(held, flows - known, gamma=gamma), free

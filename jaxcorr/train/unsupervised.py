@@ -52,7 +52,7 @@ class Unsupervised:
             guides a flow only over its last pixel or two, so this finds large motion much sooner.
         gamma: See `losses.over_updates`.
         teaching: Self-supervision, if any.
-        anchor: A hold on the starting weights' flow at occlusions, if any.
+        anchor: For weights that have learnt from truth, a hold on what they know.
     """
 
     distance: Distance = losses.census_distance
@@ -79,6 +79,10 @@ class Unsupervised:
         ends = ops.pixel_grid(*size) + last
         visible *= ((ends >= lowest) & (ends <= highest)).all(axis=-1)
         visible *= ops.inside(ends + margin, *batch.surroundings.shape[2:4])
+        terms = {}
+        if self.anchor:
+            terms["anchor"], free = self.anchor(batch, flows, self.gamma)
+            visible *= free
 
         # The census is of grey values, and a third of the channels is much less to warp.
         convert = ops.to_grey if self.distance is losses.census_distance else jnp.asarray
@@ -86,7 +90,7 @@ class Unsupervised:
         options = {"visible": visible, "distance": self.distance, "origin": jnp.full(2, float(margin))}
         photometric = functools.partial(losses.photometric_loss, first, second, **options)
         smoothness = functools.partial(_smoothness, batch.frames, weights=self.smoothness, edge=self.edge)
-        terms = {
+        terms |= {
             "photometric": losses.over_updates(photometric, flows, gamma=self.gamma),
             "smoothness": losses.over_updates(smoothness, own, gamma=self.gamma),
         }
@@ -94,8 +98,6 @@ class Unsupervised:
             terms["coarse"] = self.coarse * jnp.array([_coarse_loss(batch.frames, flow) for flow in coarse]).sum()
         if self.teaching:
             terms["teaching"] = self.teaching(model, batch, key, step, self.gamma)
-        if self.anchor:
-            terms["anchor"] = self.anchor(batch, flows, self.gamma)
         return sum(terms.values(), jnp.zeros(())), terms | {"visible": visible.mean()}
 
 

@@ -168,7 +168,7 @@ def test_what_a_still_student_is_taught(options, step, expected, pan):
     assert found["teaching"] == pytest.approx(expected, abs=2e-3)
 
 
-def test_uflows_weights_the_anchor_and_the_coarse_levels(pan):
+def test_uflows_weights_and_the_coarse_levels(pan):
     class Pyramid(OneWay):
         def __call__(self, image1, image2, keep_all=False):
             (flow,), _ = super().__call__(image1, image2)
@@ -176,18 +176,24 @@ def test_uflows_weights_the_anchor_and_the_coarse_levels(pan):
 
     batch = batch_of(footage.crops(open_footage(pan), (16, 32)))
     teaching = train.Teaching(1.0, margins=(0, 0), where="soft", teacher=drift(2))
-    anchor = train.Anchor(train.Network(OneWay(), drift(1).variables), 3.0)
-    loss = train.Unsupervised(losses.charbonnier_distance, coarse=2.0, teaching=teaching, anchor=anchor)
+    loss = train.Unsupervised(losses.charbonnier_distance, coarse=2.0, teaching=teaching)
     found = terms(loss, train.Network(Pyramid(), drift(0.4).variables), batch)
     # The student comes back 0.8 px off. It is 1.6 px from the teacher one way, and 2.4 px the other.
     doubt = 1 - np.exp(-(0.8**2) / (0.03**2 * (16**2 + 32**2)))
     assert found["teaching"] == pytest.approx(doubt * 30 / 32 * (1.6 + 2.4) / 4, rel=0.01)
-    assert found["anchor"] == pytest.approx(
-        3 * 31 / 32 * 0.6 / 2, rel=0.01
-    )  # Its start fails wherever it stays inside.
     small, flow = ops.resize(batch.frames, (8, 16)), jnp.broadcast_to(jnp.array([0.2, 0]), (2, 2, 8, 16, 2))
     expected = losses.photometric_loss(small, small[:, ::-1], flow, distance=losses.ssim_distance)
     assert found["coarse"] == pytest.approx(2 * float(expected), rel=1e-3)
+
+
+@pytest.mark.parametrize(("start", "free"), [(Drift, 31 / 32), (OneWay, 0)])
+def test_an_anchor_holds_the_pixels_where_its_start_fails_and_the_footage_has_the_rest(start, free, pan):
+    batch = batch_of(footage.crops(open_footage(pan), (16, 32)))
+    anchor = train.Anchor(train.Network(start(), drift(1).variables), 3.0)
+    loss = train.Unsupervised(losses.charbonnier_distance, occlusion="none", anchor=anchor)
+    found = terms(loss, train.Network(start(), drift(0.4).variables), batch)
+    assert found["anchor"] == pytest.approx(3 * (1 - free) * 0.6 / 2, rel=0.01)
+    assert found["visible"] == pytest.approx(free)
 
 
 def test_superpixels_are_hidden_from_the_student_alone(pan):

@@ -86,7 +86,7 @@ def test_adapting_on_a_video_with_no_truth_lowers_the_true_error(samples, runs, 
     images, (truth, known) = [image[window] for image in pair.inputs()], (array[window] for array in pair.truth())
     io.write_video(tmp_path / "clip.mp4", images)
     start, run = samples.parent / "weights/raft-small.pth", tmp_path / "run"
-    settings = {"data": tmp_path / "clip.mp4", "weights": start, "steps": 30, "crop": "128x160"}
+    settings = {"data": tmp_path / "clip.mp4", "weights": start, "steps": 30, "crop": "128x128"}
     with pytest.raises(SystemExit, match="0"):
         main(["train", "smurf_adapt", "--workdir", str(run), *(f"--set={k}={v}" for k, v in settings.items())])
     flows = (jaxcorr.load(weights=weights)(*images).flow for weights in (start, run / "weights.safetensors"))
