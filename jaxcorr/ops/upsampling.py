@@ -30,9 +30,11 @@ def convex_upsample(field: Float[Array, "H W C"], logits: Float[Array, "H W K"])
     factor = math.isqrt(logits.shape[-1] // 9)
     if logits.shape[-1] != 9 * factor**2 or not factor:
         raise ValueError(f"convex_upsample needs 9 * factor**2 logits for each pixel, got {logits.shape[-1]}.")
-    weights = jax.nn.softmax(logits.astype(field.dtype).reshape(height, width, 9, 1, factor**2), axis=2)
-    padded = jnp.pad(field, ((1, 1), (1, 1), (0, 0)))[..., None]
-    terms = [weights[:, :, 3 * y + x] * padded[y : y + height, x : x + width] for y in range(3) for x in range(3)]
+    # Pixels share one axis. With eight in all, batch axes included, the gradient crashes JAX 0.10's CPU runtime.
+    weights = jax.nn.softmax(logits.astype(field.dtype).reshape(-1, 9, factor**2), axis=1)
+    padded = jnp.pad(field, ((1, 1), (1, 1), (0, 0)))
+    around = [padded[y : y + height, x : x + width].reshape(-1, channels, 1) for y in range(3) for x in range(3)]
+    terms = [weights[:, place, None] * values for place, values in enumerate(around)]
     fine = sum(terms[1:], terms[0]).reshape(height, width, channels, factor, factor)
     return fine.transpose(0, 3, 1, 4, 2).reshape(height * factor, width * factor, channels)
 

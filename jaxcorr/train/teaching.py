@@ -67,7 +67,7 @@ class Teaching:
 
     Attributes:
         weight: Its final one.
-        start: The step at which the weight starts to rise from 0. Until then, the term takes no time.
+        start: The step at which the weight starts to rise from 0.
         ramp: For how many steps it rises.
         margins: The student's view lacks this many `(rows, columns)` on each side; see `losses.inner_crop`.
         enlarge: That view is resized to the teacher's.
@@ -98,8 +98,8 @@ class Teaching:
         """The weighted loss of every update of the bound `model`."""
         module, variables = model.unbind()
         weight = self.weight * jnp.clip((step + 1 - self.start) / max(self.ramp, 1), 0, 1)
-        taught = functools.partial(self._loss, module, variables, batch, key, gamma)
-        return weight * (lax.cond(step >= self.start, taught, lambda: jnp.zeros(())) if self.start else taught())
+        # Also while the weight is 0: inside a `lax.cond`, the sums across CPU devices can wait for each other forever.
+        return weight * self._loss(module, variables, batch, key, gamma)
 
     def _loss(self, module: nn.Module, variables: Any, batch: Frames, key: PRNGKeyArray, gamma: float) -> Array:
         teacher = (self.teacher.model, self.teacher.variables) if self.teacher else (module, variables)

@@ -64,3 +64,11 @@ def test_advancing_moves_an_object_with_its_flow():
 def test_only_dark_images_are_brightened(peak, gain):
     images = jnp.array([peak / 3, peak]).reshape(2, 1, 1, 1)
     np.testing.assert_array_equal(ops.brighten(images), images * gain)
+
+
+def test_the_gradient_of_convex_upsampling_for_one_pair_both_ways_and_several_updates():
+    field, logits = np.ones((1, 2, 2, 8, 8, 2), np.float32), np.zeros((1, 2, 2, 8, 8, 576), np.float32)
+    gradient = jax.jit(jax.grad(lambda *inputs: (ops.convex_upsample(*inputs) ** 2).sum() / 2, (0, 1)))(field, logits)[
+        0
+    ]
+    np.testing.assert_allclose(gradient[..., 2:-2, 2:-2, :], 64, rtol=1e-4)
