@@ -27,15 +27,19 @@ def read_bytes(path: PathLike) -> bytes:
     return data
 
 
-def read_lines(path: PathLike) -> list[str]:
-    """The lines of a UTF-8 file that hold anything, without `#` comments and outer spaces."""
-    if file_size(path) > MAX_TEXT_BYTES:
-        raise ValueError(f"{path} is over {MAX_TEXT_BYTES // 2**20} MiB, too large for this kind of file.")
+def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
+    """A UTF-8 file of at most `limit` bytes, with all its line ends as `\\n`."""
+    if file_size(path) > limit:
+        raise ValueError(f"{path} is over {limit // 2**20} MiB, too large for this kind of file.")
     try:
-        text = read_bytes(path).decode("utf-8-sig")
+        return "\n".join(read_bytes(path).decode("utf-8-sig").splitlines())
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
-    return [line for line in (line.partition("#")[0].strip() for line in text.splitlines()) if line]
+
+
+def read_lines(path: PathLike) -> list[str]:
+    """The lines of a UTF-8 file that hold anything, without `#` comments and outer spaces."""
+    return [line for line in (line.partition("#")[0].strip() for line in read_text(path).splitlines()) if line]
 
 
 def parse_number(token: str, path: PathLike) -> float:

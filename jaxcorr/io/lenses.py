@@ -1,12 +1,13 @@
 """Lens distortion, in OpenCV's models, and taking it out of a photo."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 
 _ZOOMS = 1.01 ** np.arange(140)
+_UNTURNED = np.eye(3)
 
 
 class Lens(NamedTuple):
@@ -29,10 +30,12 @@ class Lens(NamedTuple):
         """Whether it differs from a pinhole."""
         return self.fisheye or any(self.distortion)
 
-    def _map(self, pinhole: Float[np.ndarray, "3 3"], size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    def _map(
+        self, pinhole: Float[np.ndarray, "3 3"], size: tuple[int, int], turn: Any = _UNTURNED
+    ) -> tuple[np.ndarray, np.ndarray]:
         """For each pixel of a pinhole camera, x and y in the photo."""
         make = cv2.fisheye.initUndistortRectifyMap if self.fisheye else cv2.initUndistortRectifyMap
-        return make(self.intrinsics, np.array(self.distortion), np.eye(3), pinhole, size[::-1], cv2.CV_32FC1)
+        return make(self.intrinsics, np.array(self.distortion), turn, pinhole, size[::-1], cv2.CV_32FC1)
 
     def pinhole(self) -> Float[np.ndarray, "3 3"]:
         """The intrinsics of the undistorted photo: its own, zoomed in until no blank border is left."""
@@ -49,7 +52,10 @@ class Lens(NamedTuple):
 
     def undistort(self, image: Float[np.ndarray, "H W C"]) -> Float[np.ndarray, "H W C"]:
         """The photo as the camera of `pinhole` would have taken it."""
-        if not self.distorts:
-            return image
-        x, y = self._map(self.pinhole(), self.size)
-        return np.atleast_3d(cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+        return np.atleast_3d(self.remap(image, self.pinhole())) if self.distorts else image
+
+    def remap(
+        self, image: Real[np.ndarray, "H W *C"], pinhole: Float[np.ndarray, "3 3"], turn: Any = _UNTURNED
+    ) -> Real[np.ndarray, "H W *_"]:
+        """The photo of a pinhole camera at the same place. The rotation `turn` leads from this one's axes to its."""
+        return cv2.remap(image, *self._map(pinhole, self.size, turn), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
