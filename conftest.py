@@ -37,6 +37,21 @@ def _own_method_table(monkeypatch):
     monkeypatch.setattr(table, "_TABLE", dict(table._TABLE))
 
 
+@pytest.fixture(autouse=True)
+def _one_working_device(request, monkeypatch):
+    """Each device compiles for itself, which would double the time of the tests that score or stream."""
+    if not request.node.get_closest_marker("all_devices"):
+        monkeypatch.setattr("jaxcorr.registry.devices.working_devices", lambda: jax.local_devices()[:1])
+
+
+@pytest.fixture(autouse=True)
+def _quick_compiler(request, monkeypatch):
+    """Tiny arrays do not repay optimised machine code, which takes a quarter of the tests' time to make."""
+    quick = not request.node.get_closest_marker("optimised")
+    jax.config.update("jax_disable_most_optimizations", quick)
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(quick))
+
+
 @pytest.fixture(scope="session")
 def samples():
     """The folder of real data. If it was named but is not there, that is a failure and not a skip."""

@@ -9,18 +9,19 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from jaxcorr import ops
 from jaxcorr.classical.stereo import sgm_stereo
-from jaxcorr.ops import Image, batched
+from jaxcorr.ops import Image
 
 _HEIGHT, _WIDTH = 160, 256
 
 
-@batched
-def _shrink(image: Image) -> Float[Array, "h w 1"]:
+def shrink(image: Image) -> Float[Array, "h w 1"]:
+    """The grey copy that is matched. It has one size, so that the match compiles only once."""
     return ops.resize(ops.to_grey(image), (_HEIGHT, _WIDTH))
 
 
 @jax.jit
-def _match(left: Float[Array, "h w 1"], right: Float[Array, "h w 1"]) -> tuple[Float[Array, "h w"], Bool[Array, "h w"]]:
+def match(left: Float[Array, "h w 1"], right: Float[Array, "h w 1"]) -> tuple[Float[Array, "h w"], Bool[Array, "h w"]]:
+    """The disparity of two of those, over half the width in both directions, and where it is trusted."""
     result = sgm_stereo(left, right, min_disparity=-_WIDTH // 2, max_disparity=_WIDTH // 2, speckle_size=20)
     return result.disparity, ops.remove_speckles(result.disparity, result.confidence > 0.3, max_size=20)
 
@@ -39,8 +40,13 @@ def find_disparity_range(left: Real[ArrayLike, "H W *C"], right: Real[ArrayLike,
     result sets array shapes, this cannot run under `jit`.
     """
     with jax.ensure_compile_time_eval():
-        disparity, trusted = map(np.asarray, _match(_shrink(jnp.asarray(left)), _shrink(jnp.asarray(right))))
-    matches = disparity[trusted]
+        disparity, trusted = match(shrink(jnp.asarray(left)), shrink(jnp.asarray(right)))
+    return range_of(disparity, trusted, np.shape(left)[1])
+
+
+def range_of(disparity: Float[Array, "h w"], trusted: Bool[Array, "h w"], width: int) -> tuple[int, int]:
+    """The range that a `match` needs in images of this width."""
+    matches = np.asarray(disparity)[np.asarray(trusted)]
     if not matches.size:
         return 0, 16
 
@@ -48,7 +54,7 @@ def find_disparity_range(left: Real[ArrayLike, "H W *C"], right: Real[ArrayLike,
         # The strips at the borders that only one camera sees tend to match each other, with the wrong sign.
         if (signed > 1).mean() < 0.01:
             return 0
-        return _round_up((1.1 * float(np.percentile(signed, 99.95)) + 2) * np.shape(left)[1] / _WIDTH)
+        return _round_up((1.1 * float(np.percentile(signed, 99.95)) + 2) * width / _WIDTH)
 
     low, high = -reach(-matches), reach(matches)
-    return low, high or max(16, _round_up(3 * np.shape(left)[1] / _WIDTH))
+    return low, high or max(16, _round_up(3 * width / _WIDTH))

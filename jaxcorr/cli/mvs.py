@@ -72,7 +72,7 @@ def mvs(
         tell(f"Left out, for lack of a source view: views {names}.")
 
     choices = options.given(sources=sources, sparse=sparse)
-    computed = sum(maps.compute(estimator, view, **choices) for view in track(chosen, estimator.method.name))
+    computed = maps.compute_all(estimator, track(chosen, estimator.method.name), **choices)
     earlier = f", which had {len(chosen) - computed} already" if computed < len(chosen) else ""
     say(f"Wrote {computed} depth map{'s' * (computed != 1)} to {output / 'depths'}{earlier}")
 

@@ -84,6 +84,7 @@ def keep_compiled_programs() -> None:
     import jax
 
     from jaxcorr.io.downloads import cache_folder
+    from jaxcorr.registry import traces
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError, RuntimeError):
@@ -91,5 +92,6 @@ def keep_compiled_programs() -> None:
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_compilation_cache_max_size", 2**30)
+            traces.folder = folder.with_name("traced") if jax.config.values["jax_enable_compilation_cache"] else None
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

@@ -13,6 +13,7 @@ from jaxcorr.data import Dataset, Sample, Truth
 from jaxcorr.evaluate.protocols import PROTOCOLS, Measure, Pixels
 from jaxcorr.io.images import nearest_pixels
 from jaxcorr.registry import Estimator
+from jaxcorr.registry.devices import spread
 
 Prediction = tuple[Float[np.ndarray, "H W *C"], Bool[np.ndarray, "H W"] | None]
 """An estimate, and for a sparse one the pixels that have a value."""
@@ -44,6 +45,8 @@ def evaluate(
 ) -> Report:
     """Runs an estimator on every sample, at the images' own size, and scores it by the benchmark's protocol.
 
+    The samples are spread over all local devices.
+
     Args:
         estimator: From `jaxcorr.load`. If it has no disparity range, it gets the one that the benchmark states.
         dataset: From `jaxcorr.data.open_dataset`.
@@ -51,7 +54,7 @@ def evaluate(
         progress: Wraps the loop over the samples, as `tqdm` does.
     """
     predict, protocol = predictor(estimator, dataset, sparse=sparse)
-    report = score(predict, dataset, progress=progress)
+    report = score(predict, dataset, progress=progress, mapper=spread)
     report.protocol.update(protocol)
     return report
 
@@ -92,19 +95,25 @@ def score(
     dataset: Dataset,
     *,
     progress: Callable[[Sequence[Sample]], Iterable[Sample]] = iter,
+    mapper: Callable[..., Iterable[Any]] = map,
 ) -> Report:
-    """Scores results from anywhere, such as another library or saved files, by the benchmark's protocol."""
+    """Scores results from anywhere, such as another library or saved files, by the benchmark's protocol.
+
+    `mapper` applies a function to the samples in order, as `map` or a thread pool's `map` does.
+    """
     if dataset.split == "test":
         raise ValueError(f"The truth of {dataset.name}'s test split is not public; write a submission instead.")
     protocol = PROTOCOLS[dataset.name]
-    tallies: dict[str, list[tuple[float, int]]] = {}
-    for sample in progress(dataset.samples):
+
+    def tally(sample: Sample) -> tuple[str, list[tuple[float, int]]]:
         try:
             truth = sample.truth()
             pixels = _compare(predict(sample), truth, sample, dataset)
         except ValueError as error:
             raise ValueError(f"{sample.name}: {error}") from error
-        tallies[sample.name] = [_tally(measure.values(pixels)) for measure in protocol.measures]
+        return sample.name, [_tally(measure.values(pixels)) for measure in protocol.measures]
+
+    tallies = dict(mapper(tally, progress(dataset.samples)))
 
     def averages(names: list[str]) -> dict[str, float | None]:
         columns = zip(*(tallies[name] for name in names), strict=True)

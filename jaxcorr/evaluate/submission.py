@@ -11,6 +11,7 @@ from jaxcorr.evaluate.scoring import predictor
 from jaxcorr.io.buckets import PathLike, as_path
 from jaxcorr.io.files import check_writable
 from jaxcorr.registry import Estimator
+from jaxcorr.registry.devices import spread
 
 _FILES = {
     "sintel": "{}.flo",
@@ -43,8 +44,7 @@ def write_submission(
         if file.exists():
             raise FileExistsError(f"{file} exists already; choose another folder for the submission, or empty it.")
     write = io.write_flow if dataset.task == "flow" else io.write_disparity
-    for sample in progress(dataset.samples):
-        estimate, valid = predict(sample)
+    for sample, (estimate, valid) in zip(dataset.samples, spread(predict, progress(dataset.samples)), strict=True):
         if not np.isfinite(estimate).all():
             raise ValueError(f"{sample.name}: the method returned NaN or infinite values.")
         estimate = estimate if dataset.name == "sintel" else np.clip(estimate, *_KITTI_RANGES[dataset.task])

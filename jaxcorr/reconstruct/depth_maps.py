@@ -1,9 +1,11 @@
 """A scene's depth maps in a folder. Each has a record of what made it, so that an interrupted run can go on."""
 
 import collections
+import functools
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,6 +16,7 @@ from jaxcorr.io.arrays import digest
 from jaxcorr.io.files import PathLike, atomic_write
 from jaxcorr.reconstruct.programs import ProgramLimit
 from jaxcorr.registry import Estimator
+from jaxcorr.registry.devices import spread
 
 FORMAT_VERSION = 1
 
@@ -79,6 +82,10 @@ class DepthMaps:
         with atomic_write(files.record) as file:
             file.write(record())
         return True
+
+    def compute_all(self, estimator: Estimator, views: Iterable[int], **options: Any) -> int:
+        """`compute` for each view, spread over all local devices. Returns how many were not there yet."""
+        return sum(spread(functools.partial(self.compute, estimator, **options), views))
 
     def read(self, view: int) -> tuple[Float[np.ndarray, "H W"], Bool[np.ndarray, "H W"]]:
         """A view's depth, and where the method trusted it."""

@@ -2,7 +2,7 @@
 
 from jaxcorr import classical, models
 from jaxcorr.registry import published_flow, published_mvs, published_stereo
-from jaxcorr.registry.table import register
+from jaxcorr.registry.table import BUILTIN, find_method, methods, register
 
 register(
     "variational",
@@ -158,3 +158,5 @@ register(
     layouts=published_mvs.PATCHMATCHNET_LAYOUTS,
     published=published_mvs.PATCHMATCHNET_WEIGHTS,
 )
+
+BUILTIN.update(map(find_method, methods()))

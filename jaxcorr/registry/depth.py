@@ -18,6 +18,7 @@ class DepthEstimator(Estimator, task="mvs"):
     """Depth from calibrated views."""
 
     _advice = "use smaller images or fewer planes"
+    _result = DepthResult
 
     def __call__(self, views: Views, *, key: PRNGKeyArray | None = None) -> DepthResult:
         """The depth of the first of the `views`. A method that draws random numbers takes a `key`, or has its own."""

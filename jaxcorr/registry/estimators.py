@@ -1,6 +1,7 @@
 """`load`, and what all the estimators that it returns have in common."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -8,9 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxcorr import io
-from jaxcorr.io.files import PathLike
+from jaxcorr.io.files import PathLike, atomic_write, check_writable
 from jaxcorr.models import BaseNetwork
 from jaxcorr.ops.batching import is_concrete
+from jaxcorr.registry import traces
 from jaxcorr.registry.memory import run_if_it_fits
 from jaxcorr.registry.table import Method, Task, find_method
 from jaxcorr.registry.weights import Variables, check_variables, find_weights, flatten, method_of
@@ -34,6 +36,7 @@ class Estimator:
 
     _classes: ClassVar[dict[Task, type["Estimator"]]] = {}
     _advice: ClassVar[str] = "use smaller images"
+    _result: ClassVar[type]
 
     def __init__(
         self, method: Method, options: dict[str, Any], variables: Variables, weights: str | None = None
@@ -76,6 +79,28 @@ class Estimator:
         settings = self.method.architecture(self.options)
         io.write_weights(path, io.WeightFile(flatten(self.variables), self.method.name, settings))
 
+    def export(self, path: PathLike, *inputs: Any, platforms: Sequence[str] | None = None) -> None:
+        """Writes the whole computation with its weights, for `jax.export.deserialize`. That needs no jaxcorr.
+
+        The exported function takes the inputs' arrays one by one, in these shapes and types, and checks none of their
+        values. It returns a dictionary of the result's fields.
+
+        Args:
+            path: The file.
+            *inputs: Those of a call: two images, or `Views`.
+            platforms: Where it shall run, among `cpu`, `cuda`, `rocm` and `tpu`; by default here.
+        """
+        check_writable(path)
+        arrays, tree = jax.tree.flatten(inputs)
+
+        def plain(*arrays: Array) -> dict[str, Array]:
+            fields = self(*tree.unflatten(arrays))._asdict()
+            return {name: value for name, value in fields.items() if value is not None}
+
+        program = jax.export.export(jax.jit(plain), platforms=platforms)(*arrays).serialize()
+        with atomic_write(path) as file:
+            file.write(program)
+
     def __repr__(self) -> str:
         arguments = ({"weights": self.weights} if self.method.is_network else {}) | self.options
         return f"jaxcorr.load({', '.join([repr(self.method.name), *(f'{k}={v!r}' for k, v in arguments.items())])})"
@@ -91,7 +116,10 @@ class Estimator:
         if not is_concrete(self, inputs):
             return _estimate(self, *inputs)
         job = f"{self.method.name} at {size[1]}x{size[0]}"
-        return run_if_it_fits(_estimate, (self, *inputs), job, self._advice)
+        function, arguments = _estimate, (self, *inputs)
+        if self.method.is_builtin:  # Of a user's own, we cannot tell when its code has changed.
+            function = traces.recalled(function, arguments, (self.method.name, self._flatten()[1][1]))
+        return self._result(*run_if_it_fits(function, arguments, job, self._advice))
 
     def _check_shape(self, estimate: Array, expected: tuple[int, ...]) -> None:
         if jnp.shape(estimate) != expected:

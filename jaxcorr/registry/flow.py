@@ -23,6 +23,8 @@ _Solver = tuple[Any, Callable[..., Float[Array, "H W 2"]]]
 class FlowEstimator(Estimator, task="flow"):
     """Optical flow. With the option `check=True`, it also runs backwards, to fill `confidence` and `valid`."""
 
+    _result = FlowResult
+
     @property
     def takes_previous(self) -> bool:
         """Whether the method can use the frame before the pair."""

@@ -9,13 +9,15 @@ from typing import Any
 import jax
 import psutil
 
+from jaxcorr.registry.devices import working_devices
+
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _ALWAYS_FITS = 2**26
 
 
 def available_bytes() -> int:
     """What the default device can still allocate. For a CPU, that respects the limit of a container."""
-    stats = jax.local_devices()[0].memory_stats()
+    stats = working_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return stats["bytes_limit"] - stats["bytes_in_use"]
     limits = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists()]

@@ -48,6 +48,11 @@ class Method:
         """Whether it needs weights."""
         return isinstance(self.function, BaseNetwork)
 
+    @property
+    def is_builtin(self) -> bool:
+        """Whether it is one of the rows that come with jaxcorr."""
+        return self in BUILTIN
+
     @functools.cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         """Those of the function."""
@@ -132,6 +137,7 @@ class Method:
 
 
 _TABLE: dict[str, Method] = {}
+BUILTIN: set[Method] = set()
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from jaxcorr import io
 from jaxcorr.io.arrays import digest, read_npy, write_npy
 from jaxcorr.registry import FlowEstimator
+from jaxcorr.registry.devices import spread
 from jaxcorr.video import preview
 from jaxcorr.video.outputs import Outputs
 from jaxcorr.video.records import Records
@@ -24,6 +26,16 @@ class Summary(NamedTuple):
     computed: int
     kept: int
     max_flow: float
+
+
+class _Task(NamedTuple):
+    """A pair, the name and the first frame of the one before it, and the files that it lacks, by their content."""
+
+    name: str
+    last: str | None
+    pair: tuple[np.ndarray, np.ndarray]
+    previous: np.ndarray | None
+    missing: dict[str, Path]
 
 
 class _Pairs:
@@ -54,6 +66,8 @@ def write_flows(
 ) -> Summary:
     """Writes the flow from each frame to the next, and then a preview video. Finished pairs are not computed again.
 
+    Without a warm start, the pairs are spread over all local devices.
+
     Args:
         estimator: Any flow method.
         clip: From `jaxcorr.io.read_video`.
@@ -79,24 +93,38 @@ def write_flows(
     records.clear_others(origin)
     records.claim(outputs.video, "preview", {})
 
-    names, computed, last_flow, previous = [], 0, None, None
-    for name, pair in progress(pairs, estimator.method.name):
-        names.append(name)
-        own = origin | {"frames": digest(pair if previous is None else (previous, *pair))}
-        if missing := {kind: path for kind, path in outputs.files(name).items() if records.claim(path, kind, own)}:
-            if warm_start:
-                start = read_npy(last_flow) if last_flow and last_flow.exists() else None
-                result = estimator.follow(pair[0], pair[1], start, previous)
-                write_npy(outputs.hidden(f"{name}.npy"), np.asarray(result.flow))
-            else:
-                result = estimator(*pair, previous=previous)
-            for content, path in missing.items():
-                outputs.write(result, content, path)
-            computed += 1
-        if last_flow:
-            last_flow.unlink(missing_ok=True)
-        last_flow, previous = outputs.hidden(f"{name}.npy"), pair[0] if estimator.takes_previous else None
+    names: list[str] = []
+
+    def tasks() -> Iterator[_Task]:
+        previous = None
+        for name, pair in progress(pairs, estimator.method.name):
+            own = origin | {"frames": digest(pair if previous is None else (previous, *pair))}
+            missing = {kind: path for kind, path in outputs.files(name).items() if records.claim(path, kind, own)}
+            yield _Task(name, names[-1] if names else None, pair, previous, missing)
+            names.append(name)
+            previous = pair[0] if estimator.takes_previous else None
+
+    # A warm start waits for the pair before it, so one device does all.
+    run = functools.partial(_compute, estimator, outputs, warm_start)
+    computed = sum((map if warm_start else spread)(run, tasks()))
     return Summary(computed, len(names) - computed, _paint(clip, outputs, names, progress))
+
+
+def _compute(estimator: FlowEstimator, outputs: Outputs, warm_start: bool, task: _Task) -> bool:
+    """Writes a pair's missing files, and returns whether there were any."""
+    last_flow = outputs.hidden(f"{task.last}.npy") if task.last is not None else None
+    if task.missing:
+        if warm_start:
+            start = read_npy(last_flow) if last_flow and last_flow.exists() else None
+            result = estimator.follow(*task.pair, start, task.previous)
+            write_npy(outputs.hidden(f"{task.name}.npy"), np.asarray(result.flow))
+        else:
+            result = estimator(*task.pair, previous=task.previous)
+        for content, path in task.missing.items():
+            outputs.write(result, content, path)
+    if last_flow:
+        last_flow.unlink(missing_ok=True)
+    return bool(task.missing)
 
 
 def _paint(clip: io.Clip, outputs: Outputs, names: list[str], progress: Progress) -> float:

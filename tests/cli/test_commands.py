@@ -151,8 +151,19 @@ def test_a_second_run_compiles_nothing(truth, tmp_path):
     command = [sys.executable, "-m", "jaxcorr", *["stereo", "a.png", "b.png", "-o", "d.pfm", "--max-disparity", "8"]]
     logs = [subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stderr for _ in "12"]
     assert ["cache hit for 'jit__estimate'" in log for log in logs] == [False, True]
+    assert ["tracing sgm_stereo" in log.replace("+ transforming ", "") for log in logs] == [True, False]
+
+    # Another range is another program, and a damaged file is made anew.
+    first = Path("d.pfm").read_bytes()
+    subprocess.run([*command[:-1], "4"], env=environment, check=True, capture_output=True)
+    assert io.read_disparity("d.pfm")[0].max() <= 3
+    for file in tmp_path.glob("jaxcorr/traced/*"):
+        file.write_bytes(file.read_bytes()[:-99])
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    assert Path("d.pfm").read_bytes() == first
 
 
+@pytest.mark.optimised
 @pytest.mark.full
 def test_the_demo_scores_and_writes_its_results(run, tmp_path):
     status, out, _ = run(f"demo -o {tmp_path}")
@@ -197,6 +208,7 @@ def test_mistakes_with_videos_and_weights_get_one_line(run, truth, command, mess
     assert not list(Path().glob("out*"))
 
 
+@pytest.mark.optimised
 @pytest.mark.full
 def test_a_published_network_from_files_to_files(run, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

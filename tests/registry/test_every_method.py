@@ -101,6 +101,7 @@ def test_traces_under_jit_vmap_and_grad(name):
     assert type(gradients[1]) is type(case.estimator)
 
 
+@pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.parametrize("size", [(1, 1), (8, 8), (3, 200), (97, 131)])
 def test_tiny_and_thin_images(name, size):
@@ -108,6 +109,7 @@ def test_tiny_and_thin_images(name, size):
     assert_well_formed(case(case.images), size)
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_integer_grey_and_alpha_images(name):
     case = Case(name)
@@ -116,6 +118,7 @@ def test_integer_grey_and_alpha_images(name):
     assert_nearly_everywhere_close(case(case.bytes[..., 0])[0], case(case.images[..., [0, 0, 0]])[0])
 
 
+@pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.parametrize("transform", [jax.vmap, jax.pmap])
 def test_mapped_results_equal_single_ones(name, transform):
@@ -125,6 +128,7 @@ def test_mapped_results_equal_single_ones(name, transform):
         assert_nearly_everywhere_close(mapped, case(images)[0])
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_gradients_are_finite_and_flow_where_the_table_says_so(name):
     case = Case(name)
@@ -136,6 +140,7 @@ def test_gradients_are_finite_and_flow_where_the_table_says_so(name):
         assert np.isfinite(leaf).all()
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_discarding_low_confidence_lowers_the_error(name):
     case = Case(name, (97, 131), motion=(8, -4), **({"check": True} if find_method(name).task == "flow" else {}))
@@ -150,6 +155,7 @@ def test_discarding_low_confidence_lowers_the_error(name):
     assert error[inner][result.valid[inner]].mean() < error[inner].mean()
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_lowers_for_a_tpu(name):
     case = Case(name)
