@@ -9,11 +9,11 @@ from pathlib import Path
 import jax
 
 import jaxcorr
-from experiments.benchmarks import accuracy, scenes, solvers, speed, training, unsupervised, video
+from experiments.benchmarks import accuracy, scenes, solvers, speed, training, unsupervised, video, whole
 from experiments.benchmarks.contenders import available
 from jaxcorr.registry import TASKS, find_method
 
-_PARTS = ("accuracy", "speed", "video", "scenes", "solvers", "training", "unsupervised")
+_PARTS = ("accuracy", "speed", "whole", "video", "scenes", "solvers", "training", "unsupervised")
 _CHECKPOINTS = {
     "mc-cnn": "mccnn-fast-middlebury.pt",
     "mvsnet": "mvsnet.ckpt",
@@ -60,6 +60,9 @@ def main() -> None:
             _print_table(["Method", *(column.title for column in columns)], rows)
     if options.only in (None, "speed"):
         _print_table(speed.HEADER, (row for name in methods for row in speed.rows(name, pythons, options.repeats)))
+    if options.only == "whole" or not (options.only or options.method):
+        _print_table(whole.START_HEADER, whole.start_rows(min(options.repeats, 7)))
+        _print_table(whole.SCALE_HEADER, whole.scale_rows(min(options.repeats, 3)))
     streamed = {name: file for name, file in weights.items() if name in ("variational", "raft-small")}
     if options.only in (None, "video") and streamed:
         _print_table(video.HEADER, video.rows(streamed, samples))

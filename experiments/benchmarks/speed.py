@@ -58,6 +58,9 @@ def rows(method: str, pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...
             yield from compare("3840x2160", synthetic.flow_pair(2160, 3840)[:2], entries([method]), 1)
     elif row.task == "flow":
         yield from compare("1024x436", synthetic.flow_pair(436, 1024)[:2], entries([method, *peers]), repeats)
+        if "preset" in row.defaults:
+            both = [*entries([method], preset="fast"), *entries(peers[1:])]
+            yield from compare("640x480, preset fast", synthetic.flow_pair(480, 640)[:2], both, 3 * repeats)
     elif row.task == "mvs":
         yield from compare("640x480, 5 views", synthetic.calibrated_views(480, 640)[:1], entries([method]), few)
     else:

@@ -36,7 +36,7 @@ class Level(NamedTuple):
         height: The rows of the canvas that it fills.
         width: The columns.
         canvas: The canvas's `(height, width)`, without the halo.
-        tier: Which canvas that is: 0 holds the full size, 1 the next three levels, and 2 all the smaller ones.
+        tier: Which canvas that is: 0 holds the full size, 1 the next one or three levels, and 2 all the smaller ones.
     """
 
     height: Int[Array, ""]
@@ -70,7 +70,11 @@ Refine: TypeAlias = Callable[[Float[Array, "K h w"], Float[Array, "2 h w"], Leve
 
 
 def coarse_to_fine(
-    refine: Refine, images: Float[Array, "K H W"], initial_flow: Float[Array, "H W 2"] | None = None
+    refine: Refine,
+    images: Float[Array, "K H W"],
+    initial_flow: Float[Array, "H W 2"] | None = None,
+    *,
+    sparse: bool = False,
 ) -> Float[Array, "H W 2"]:
     """Finds a flow on ever larger reductions of the images, each time starting from the last result.
 
@@ -79,9 +83,10 @@ def coarse_to_fine(
             The result's halo is not read.
         images: The planes of both frames.
         initial_flow: Where the coarsest level starts; by default at zero.
+        sparse: Leave out every other level, so that each is half the size of the next.
     """
     size = (images.shape[1], images.shape[2])
-    tiers = _tiers(size)
+    tiers = _tiers(size, sparse)
     pyramid = _pyramid(images, tiers)
 
     previous = tiers[-1][-1]
@@ -115,11 +120,12 @@ def repeat_warps(
     return lax.fori_loop(0, (count, count + 1, 4 * count)[level.tier], lambda _, flow: step(flow), flow)
 
 
-def _tiers(size: Size) -> list[list[Size]]:
+def _tiers(size: Size, sparse: bool) -> list[list[Size]]:
     """The sizes of the levels, finest first, grouped by canvas. After a first step of 1/2, each is 1/√2."""
     reduced = (scaled_size(size, _STEP**power) for power in itertools.count(2))
     sizes = list(itertools.takewhile(lambda size: min(size) >= _SMALLEST, reduced))
-    return [tier for tier in ([size], sizes[:3], sizes[3:]) if tier]
+    tiers = ([size], sizes[:1], sizes[2::2]) if sparse else ([size], sizes[:3], sizes[3:])
+    return [tier for tier in tiers if tier]
 
 
 def _canvas(tier: list[Size]) -> Size:

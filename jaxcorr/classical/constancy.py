@@ -95,7 +95,9 @@ class Frames:
         warped = ops.sample_at(self.second[..., None], x + HALO, y + HALO, fill=None, interpolation=interpolation)
         return materialize(warped[..., 0]), inside
 
-    def linearize(self, flow: Float[Array, "2 h w"]) -> tuple[Constraint, list[Constraint], Bool[Array, "H W"]]:
+    def linearize(
+        self, flow: Float[Array, "2 h w"], exact: bool = True
+    ) -> tuple[Constraint, list[Constraint], Bool[Array, "H W"]]:
         """Expands the difference of the warped second frame from the first, to first order in the flow.
 
         Returns:
@@ -104,7 +106,7 @@ class Frames:
         """
         level, crop = self.level, self.level.crop
         # Linear interpolation blurs, which biases the flow. Only the full size needs to be that exact.
-        warped, inside = self.warp(flow, "linear" if level.tier else "cubic")
+        warped, inside = self.warp(flow, "cubic" if exact and not level.tier else "linear")
         (x1, y1), (x2, y2) = self.first_gradient, materialize(gradient(warped, 5))
         dx, dy = (x1 + x2) / 2, (y1 + y2) / 2  # Both frames' slopes: the mean is right to second order.
         dxx, dxy, dyy = materialize([crop(second) for second in (*gradient(dx, 3), gradient(dy, 3)[1])])

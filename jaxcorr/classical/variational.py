@@ -1,6 +1,7 @@
 """Variational flow: the field that best balances a data term against smoothness."""
 
 import functools
+from typing import Literal
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -13,6 +14,7 @@ from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import shifts, window_radius
 from jaxcorr.ops.median import median_of, weighted_median_of
+from jaxcorr.ops.resizing import scaled_size
 
 _LINKS = ((1, 0), (0, 1))  # To the right, and down.
 
@@ -76,6 +78,7 @@ def variational_flow(
     median: int = 5,
     warps: int = 3,
     sweeps: int = 6,
+    preset: Literal["accurate", "fast"] = "accurate",
     initial_flow: Float[Array, "H W 2"] | None = None,
 ) -> Float[Array, "H W 2"]:
     """The solver of `horn_schunck` with robust penalties, gradient constancy and median filtering.
@@ -94,6 +97,8 @@ def variational_flow(
         median: The side of the median's window, which is odd; 1 turns both medians off.
         warps: How often the energy is linearised at the full size. Smaller levels, which are cheap, do it more often.
         sweeps: The relaxation sweeps for each warp.
+        preset: `fast` works on grey images of half the size, with every other level, one warp fewer, and no weighted
+            median.
         initial_flow: A guess that the coarsest level starts from.
 
     References:
@@ -101,6 +106,14 @@ def variational_flow(
         Zimmer, Bruhn and Weickert, "Optic Flow in Harmony", IJCV 2011.
         Sun, Roth and Black, "Secrets of Optical Flow Estimation and Their Principles", CVPR 2010.
     """
+    if preset not in ("accurate", "fast"):
+        raise ValueError(f"The preset must be 'accurate' or 'fast', got {preset!r}.")
+    size, fast = image1.shape[:2], preset == "fast"
+    if fast:
+        image1, image2 = (
+            ops.resize(materialize(ops.to_grey(image)), scaled_size(size, 0.5)) for image in (image1, image2)
+        )
+        warps = max(warps - 1, 1)
     radius, rgb = window_radius(median), image1.shape[2:] == (3,)
 
     def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
@@ -110,7 +123,7 @@ def variational_flow(
         stiffness = materialize(smoothness * (0.025 + jnp.exp(-edge * slope)))
 
         def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
-            values, slopes, inside = frames.linearize(flow)
+            values, slopes, inside = frames.linearize(flow, exact=not fast)
             weights = _data_weights([values], brightness * inside, 0.1) + _data_weights(
                 slopes, gradient * inside, 0.005
             )
@@ -122,9 +135,10 @@ def variational_flow(
             return flow
 
         flow = repeat_warps(warp, flow, level, warps)
-        return _snap_to_image(flow, planes[: len(planes) // 2], frames) if large and radius else flow
+        return _snap_to_image(flow, planes[: len(planes) // 2], frames) if large and radius and not fast else flow
 
-    return coarse_to_fine(refine, standard_planes(image1, image2), initial_flow)
+    flow = coarse_to_fine(refine, standard_planes(image1, image2), initial_flow, sparse=fast)
+    return ops.resize_flow(flow, size) if fast else flow
 
 
 def _step(

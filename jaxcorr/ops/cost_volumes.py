@@ -4,6 +4,7 @@ All take the range `min_disparity <= d < max_disparity`, which may be negative, 
 falls outside the right image. With `fill=None` the right image's edge is repeated instead.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Literal
 
@@ -15,7 +16,7 @@ from jaxtyping import Array, Float, Real, Shaped, UInt8
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
 from jaxcorr.ops.descriptors import census
-from jaxcorr.ops.filters import box_filter, neighbours, weighted_sum
+from jaxcorr.ops.filters import box_filter, neighbours, shifts, weighted_sum, window_radius
 from jaxcorr.ops.intensity import Image, to_float, to_grey
 
 _TILE = 32
@@ -140,19 +141,25 @@ def zncc_against(
     flatter than that correlate with nothing.
     """
 
+    radius, offset = window_radius(window), reference.mean()  # Centring keeps variances from cancelling in float32.
+
+    def padded(image: Array) -> Array:
+        """Once for all three means."""
+        return materialize(jnp.pad(image - offset, ((0, 0), (radius, radius), (radius, radius)), mode="edge"))
+
     def mean(image: Array) -> Array:
-        return _window_mean(image.mean(axis=0), window)
+        columns = materialize(functools.reduce(jnp.add, shifts(image.mean(axis=0), radius, 0, pad=False)))
+        return functools.reduce(jnp.add, shifts(columns, radius, 1, pad=False)) / window**2
 
     def moments(image: Array) -> tuple[Array, Array]:
         average = mean(image)
         return average, jnp.maximum(mean(image**2) - average**2, 0) + epsilon
 
-    offset = reference.mean()  # Centring first keeps the variances from cancelling in float32.
-    reference = reference - offset
-    reference_mean, reference_variance = moments(reference)
+    reference = padded(reference)
+    reference_mean, reference_variance = materialize(moments(reference))
 
     def correlation(image: Array) -> Array:
-        image = image - offset
+        image = padded(image)
         image_mean, image_variance = moments(image)
         covariance = mean(reference * image) - reference_mean * image_mean
         return jnp.clip(covariance * lax.rsqrt(reference_variance * image_variance), -1, 1)

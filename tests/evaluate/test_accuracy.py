@@ -7,7 +7,7 @@ import jaxcorr
 from jaxcorr.data import open_dataset
 from jaxcorr.evaluate import evaluate
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.optimised]
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,7 @@ pytestmark = pytest.mark.full
         ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/tsukuba", "visible", 1, "bad_1", 2.5),
         ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/venus", "visible", 1, "bad_1", 2.5),
         ("variational", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.20),
+        ("variational", {"preset": "fast"}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.361),
         ("variational", {}, "sintel", "flow/sintel", "all", 6, "epe", 6.3),
         ("horn-schunck", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.36),
     ],
@@ -41,8 +42,8 @@ def test_views(samples, scene, floor):
     ("file", "originals"),
     [
         ("mvsnet.ckpt", (75.8, 82.9, 85.6)),
-        ("rmvsnet.pth", (69.8, 79.4, 72.9)),
-        ("patchmatchnet.ckpt", (69.9, 82.1, 93.3)),
+        pytest.param("rmvsnet.pth", (69.8, 79.4, 72.9), marks=pytest.mark.rare),
+        pytest.param("patchmatchnet.ckpt", (69.9, 82.1, 93.3), marks=pytest.mark.rare),
     ],
 )
 def test_multi_view_networks_score_as_the_originals(samples, file, originals):
