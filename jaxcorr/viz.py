@@ -1,5 +1,7 @@
 """Pictures of results, as uint8 RGB. Unknown pixels are black."""
 
+from collections.abc import Mapping
+
 import cv2
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
@@ -97,3 +99,23 @@ def error_picture(
     error, known = _known(error, valid)
     octaves = np.log2(np.maximum(np.abs(error) / threshold, 1e-3))
     return _paint(_gradient(octaves, np.linspace(-3, 3, len(_ERROR_STOPS)), _ERROR_STOPS), known)
+
+
+def show(pictures: Mapping[str, ArrayLike], *, columns: int = 3) -> None:
+    """Shows pictures under their titles, with Matplotlib. They are RGB or grey, of uint8, uint16, or values in 0..1."""
+    try:
+        import matplotlib.pyplot as plt
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError('Showing pictures needs Matplotlib; run: pip install "jaxcorr[notebooks]"') from None
+    images = [np.atleast_3d(picture) for picture in pictures.values()]
+    columns = min(columns, len(images))
+    rows, shape = -(-len(images) // columns), images[0].shape
+    width = min(12 / columns, 4 * shape[1] / shape[0])
+    plt.figure(figsize=(width * columns, rows * (width * shape[0] / shape[1] + 0.4)), layout="constrained")
+    for place, (title, image) in enumerate(zip(pictures, images, strict=True), start=1):
+        values = image / np.iinfo(image.dtype).max if image.dtype.kind == "u" else image.astype(float)
+        axes = plt.subplot(rows, columns, place)
+        axes.imshow(values.clip(0, 1), cmap="gray", vmin=0, vmax=1)
+        axes.set_title(title, parse_math=False)
+        axes.set(xticks=[], yticks=[])
+    plt.show()
