@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 PEERS ?= .venv-peers
 TORCH ?= .venv-torch
 
-.PHONY: demo test test-full lint benchmark
+.PHONY: demo test test-full lint docs benchmark
 
 demo: $(VENV)/demo.installed
 	$(BIN)/jaxcorr demo -o demo
@@ -21,6 +21,9 @@ lint: $(VENV)/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
+
+docs: $(VENV)/dev.installed
+	$(BIN)/mkdocs build
 
 # `make benchmark TORCH=` leaves out PyTorch, which takes several GB.
 benchmark: $(VENV)/dev.installed $(PEERS:%=%/peers.requirements) $(TORCH:%=%/torch.requirements)

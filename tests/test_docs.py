@@ -1,12 +1,18 @@
+import inspect
 import re
+import runpy
+import shlex
 import types
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+import typer
 
 import jaxcorr
+from jaxcorr.cli import app
+from jaxcorr.registry import find_method
 
 ROOT = Path(__file__).parents[1]
 
@@ -15,22 +21,43 @@ def examples(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
 
 
+PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+TESTED_BELOW = ("docs/solvers-as-layers.md", "docs/multi-view.md", "docs/own-model.md")
+
+
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/networks.md",
-        "docs/mvs-networks.md",
-        "docs/video.md",
-        "docs/unsupervised.md",
-    ],
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page not in TESTED_BELOW])
 def test_the_examples_run_and_write_their_files(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(code := examples(page), {})
-    assert {path.name for path in tmp_path.iterdir()} == set(re.findall(r'write_\w+\("(.*?)"', code))
+    assert {path.name for path in tmp_path.iterdir()} == set(re.findall(r'(?:write_\w+|export)\("(.*?)"', code))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_commands_have_the_options_methods_and_settings_that_the_manual_gives(page):
+    """Most need a data set, a download or a cluster, so they are parsed and not run."""
+    blocks = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)).replace("\\\n", "")
+    commands = typer.main.get_command(app).commands
+    for name, rest in re.findall(r"jaxcorr ([a-z-]+)(?: (.*))?$", blocks, re.MULTILINE):
+        words = shlex.split(rest.rstrip("'").replace("...", "--workdir run --set data=x"), comments=True)
+        given = commands[name].make_context(name, words).params
+        settings = {setting.partition("=")[0] for setting in given.get("settings") or ()}
+        assert given.get("method") in (None, *jaxcorr.methods())
+        if name == "train":
+            function = runpy.run_path(str(jaxcorr.train.recipes()[given["recipe"]]))["recipe"]
+            assert settings <= inspect.signature(function).parameters.keys()
+        elif given.get("method"):
+            assert settings <= find_method(given["method"]).defaults.keys()
+    assert set(re.findall(r"^make (\S+)", blocks, re.MULTILINE)) <= set((ROOT / "Makefile").read_text().split())
+
+
+def test_the_table_of_methods_has_them_all_with_the_benchmarks_figures():
+    rows = re.findall(r"^\| \[?`([\w-]+)`.*\|(.*)\|(.*)\|$", (ROOT / "docs/methods.md").read_text(), re.MULTILINE)
+    assert sorted(name for name, *_ in rows) == sorted(jaxcorr.methods())
+    benchmarks = (ROOT / "docs/benchmarks.md").read_text().splitlines()
+    for name, *figures in rows:
+        own = " ".join(line for line in benchmarks if line.startswith(f"| `{name}`"))
+        assert set(re.findall(r"[\d.]+", " ".join(figures))) <= set(re.findall(r"[\d.]+", own))
 
 
 @pytest.mark.full
