@@ -105,6 +105,7 @@ def test_blank_regions_are_not_valid():
     assert not jaxcorr.load("sgm", max_disparity=11)(*np.zeros((2, 37, 53, 3), np.float32)).valid.any()
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_finer_planes_keep_the_valid_pixels(samples):
     views = jaxcorr.io.read_scene(samples / "mvs/hololens_table").views(1)

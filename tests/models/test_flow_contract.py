@@ -33,6 +33,8 @@ def test_other_sizes_are_sent_to_the_estimator(name):
         find_method(name).function.init(jax.random.key(0), jnp.zeros((37, 53, 3)), jnp.zeros((37, 53, 3)))
 
 
+@pytest.mark.optimised
+@pytest.mark.rare
 @pytest.mark.full
 def test_it_overfits_a_small_batch(name):
     estimator = jaxcorr.load(

@@ -68,6 +68,7 @@ def test_the_other_metrics_of_mvsnet(metric, channels):
     assert variables["params"]["regulariser"]["level0"]["conv"]["kernel"].shape == (3, 3, 3, channels, 8)
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_the_memory_of_rmvsnet_does_not_grow_with_the_planes():
     estimator, (views, _) = untrained("r-mvsnet"), synthetic.calibrated_views(64, 96)
@@ -76,6 +77,8 @@ def test_the_memory_of_rmvsnet_does_not_grow_with_the_planes():
     assert many < 1.2 * few
 
 
+@pytest.mark.optimised
+@pytest.mark.rare
 @pytest.mark.full
 @every_network
 def test_it_overfits_a_small_batch(name):

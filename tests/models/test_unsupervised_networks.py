@@ -52,6 +52,7 @@ def test_levels_drop_out_only_in_training():
     np.testing.assert_allclose(dropped(True), 0.25, atol=0.1)
 
 
+@pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.parametrize("velocity", ["hard", "soft"])
 def test_back2future_reads_the_past(velocity):

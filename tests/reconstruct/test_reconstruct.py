@@ -86,6 +86,7 @@ def test_photos_of_one_name_get_their_own_files(scene_folder):
     assert len({maps.files(view).depth for view in rig}) == 5
 
 
+@pytest.mark.optimised
 @pytest.mark.full
 def test_real_photos_become_depth_at_colmaps_own_points(samples, tmp_path):
     folder, views = samples / "mvs/colmap_sample", (10, 11, 12)
@@ -108,6 +109,8 @@ def test_a_surface_is_sampled_about_once(scene_folder, tmp_path):
     assert len(first.points) < len(cloud.points) < 1.6 * len(first.points) < cloud.removed["duplicate"]
 
 
+@pytest.mark.optimised
+@pytest.mark.rare
 @pytest.mark.full
 def test_the_temple_lies_in_its_box(samples, tmp_path):
     with pytest.raises(SystemExit, match="0"):
@@ -119,6 +122,7 @@ def test_the_temple_lies_in_its_box(samples, tmp_path):
     assert (np.ptp(points, axis=0) > 0.9 * (high - low)).all()
 
 
+@pytest.mark.optimised
 @pytest.mark.full
 def test_plain_photos_get_the_cameras_of_their_own_model(samples, tmp_path):
     known = io.read_scene(samples / "mvs/colmap_sample", max_size=500)

@@ -68,11 +68,3 @@ def runs():
     for process in runs.started:
         process.kill()
         process.communicate()
-
-
-@pytest.fixture
-def quick_compiler():
-    """A few small steps do not repay optimised code."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)

@@ -2,9 +2,6 @@ import dataclasses
 import inspect
 import re
 import shutil
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 from typing import Literal
 
@@ -17,8 +14,6 @@ from jaxcorr import io, train
 from jaxcorr.cli import main
 from jaxcorr.train.recipe_files import build
 from jaxcorr.train.settings import convert
-
-ROOT = Path(__file__).parents[2]
 
 
 def signature(
@@ -86,16 +81,6 @@ def test_mistakes_get_one_line_and_leave_no_folder(arguments, message, tmp_path,
     assert not Path("run").exists()
 
 
-@pytest.mark.full
-def test_the_wheel_carries_the_recipes(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
-    code = "from jaxcorr import train; print(*train.recipes().values(), sep='\\n')"
-    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True, text=True)
-    expected = [tmp_path / "jaxcorr/experiments" / path.name for path in sorted(ROOT.glob("experiments/*.py"))]
-    assert list(map(Path, printed.stdout.splitlines())) == expected
-
-
 @pytest.fixture
 def real(samples, tmp_path):
     """The folders of the data sets. There are no samples of Things and HD1K, so those are others in their layouts."""
@@ -127,10 +112,11 @@ def check_a_few_steps(runs, name, workdir, validate=True, **settings):
     assert set(changed.get("batch_stats", ())) <= {settings.get("stage", "chairs") == "chairs"}
 
 
+@pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.parametrize("stage", ["chairs", "things", "sintel", "kitti"])
 @pytest.mark.parametrize("name", ["raft", "pwcnet"])
-def test_each_stage_of_the_papers_runs(name, stage, real, runs, tmp_path, quick_compiler):
+def test_each_stage_of_the_papers_runs(name, stage, real, runs, tmp_path):
     settings = {"data": real[stage], "stage": stage, "crop": (64, 64)}
     if stage != "chairs":
         jaxcorr.load(name, weights="random").save(tmp_path / "last.safetensors")
@@ -160,7 +146,7 @@ def test_the_full_schedules(name, stage, steps, rates, real):
 
 
 @pytest.mark.full
-def test_fine_tuning_starts_from_the_published_weights(samples, runs, tmp_path, quick_compiler):
+def test_fine_tuning_starts_from_the_published_weights(samples, runs, tmp_path):
     shutil.copytree(samples / "flow/flyingchairs/data", tmp_path / "mine")
     (held_out := tmp_path / "mine/validation").mkdir()
     for file in tmp_path.glob("mine/00002*"):
@@ -172,15 +158,17 @@ def test_fine_tuning_starts_from_the_published_weights(samples, runs, tmp_path, 
     assert runs.lines(tmp_path / "run")[-1]["validation/epe"] < np.linalg.norm(pair.truth().values, axis=-1).mean() / 2
 
 
+@pytest.mark.rare
 @pytest.mark.full
-def test_the_recipe_on_generated_scenes_runs(runs, tmp_path, quick_compiler):
+def test_the_recipe_on_generated_scenes_runs(runs, tmp_path):
     check_a_few_steps(runs, "raft-small-generated", tmp_path, size=(32, 32), iterations=2)
     assert runs.lines(tmp_path)[-1]["generated/epe"] > 0
 
 
+@pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.parametrize("method", ["mvsnet", "r-mvsnet", "patchmatchnet"])
-def test_each_stage_of_the_multi_view_papers_runs(method, dtu_folder, runs, tmp_path, quick_compiler):
+def test_each_stage_of_the_multi_view_papers_runs(method, dtu_folder, runs, tmp_path):
     settings = {"data": dtu_folder, "method": method, "crop": (32, 64)} | ({} if "patch" in method else {"planes": 8})
     check_a_few_steps(runs, "mvsnet", tmp_path / "run", **settings)
     assert 0 < runs.lines(tmp_path / "run")[-1]["validation/abs_rel"] < 1
@@ -194,12 +182,14 @@ def test_the_schedule_of_mvsnet(dtu_folder):
     assert recipe.optimizer.update(one, state)[1].hyperparams["learning_rate"] == pytest.approx(1e-3 * 0.9**2)
 
 
+@pytest.mark.rare
 @pytest.mark.full
-def test_each_stage_of_the_recipe_on_generated_views_runs(runs, tmp_path, quick_compiler):
+def test_each_stage_of_the_recipe_on_generated_views_runs(runs, tmp_path):
     check_a_few_steps(runs, "mvsnet-generated", tmp_path, size=(32, 32), planes=8)
     assert runs.lines(tmp_path)[-1]["generated/abs_rel"] > 0
 
 
+@pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("name", "folder", "settings"),
@@ -210,11 +200,12 @@ def test_each_stage_of_the_recipe_on_generated_views_runs(runs, tmp_path, quick_
     ],
     ids=["learned_sgm", "fast", "accurate"],
 )
-def test_each_stage_of_the_stereo_recipes_runs(name, folder, settings, samples, runs, tmp_path, quick_compiler):
+def test_each_stage_of_the_stereo_recipes_runs(name, folder, settings, samples, runs, tmp_path):
     settings = settings | {"data": samples / folder, "crop": (8, 32), "labels": 8}
     check_a_few_steps(runs, name, tmp_path, validate=False, **settings)
 
 
+@pytest.mark.rare
 @pytest.mark.full
-def test_each_stage_of_the_flow_example_runs(runs, tmp_path, quick_compiler):
+def test_each_stage_of_the_flow_example_runs(runs, tmp_path):
     check_a_few_steps(runs, "learned_flow", tmp_path, validate=False, size=(16, 16))

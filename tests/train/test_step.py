@@ -115,6 +115,7 @@ def collectives(data):
     return mesh.size, [(kind, shape) for shapes, kind in found for shape in re.findall(r"\[([\d,]*)\]", shapes)]
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_on_four_devices_raft_exchanges_sums_and_no_activations(samples):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
@@ -141,6 +142,7 @@ def test_remat_keeps_less_for_the_gradient(method):
     assert kept(True) < 0.6 * kept(False)
 
 
+@pytest.mark.rare
 @pytest.mark.full
 def test_remat_gives_the_same_gradient():
     recipe, _ = train.recipe_files.build("smoke", {})

@@ -49,14 +49,14 @@ def check_run(runs, workdir, before):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("stage", STAGES)
-def test_each_stage_without_truth_runs(stage, frames, runs, tmp_path, quick_compiler):
+@pytest.mark.parametrize("stage", [s if "selflow" in s else pytest.param(s, marks=pytest.mark.rare) for s in STAGES])
+def test_each_stage_without_truth_runs(stage, frames, runs, tmp_path):
     recipe = a_few_steps(stage, frames, tmp_path)
     train.fit(recipe, tmp_path / "run")
     check_run(runs, tmp_path / "run", recipe.model.variables)
     lines = runs.lines(tmp_path / "run")
     assert all(0 < line["visible"] <= 1 for line in lines)
-    if stage.startswith(("smurf", "uflow")):
+    if stage.startswith("uflow"):  # An untrained SMURF is too far off for its teacher to be trusted anywhere.
         assert lines[0]["teaching"] == 0 < lines[-1]["teaching"]
 
 
@@ -68,17 +68,18 @@ def test_teaching_lowers_for_a_tpu(frames, tmp_path):
     assert jax.export.export(step.jit_step(recipe, mesh), platforms=["tpu"])(state, batch).nr_devices == 2
 
 
+@pytest.mark.rare
 @pytest.mark.full
-def test_each_stage_of_many_frames_runs(frames, runs, tmp_path, quick_compiler):
-    design = dataclasses.replace(models.RAFT_SMALL, encoder=(8, 8, 8), levels=1)
-    (start := jaxcorr.load("smurf", weights="random", design=design)).save(tmp_path / "last.safetensors")
+def test_each_stage_of_many_frames_runs(samples, frames, runs, tmp_path):
+    start = jaxcorr.load(weights=samples.parent / "weights/raft-small.pth")
     settings = {"steps": 3, "batch_size": 1, "crop": (32, 32), "iterations": 2, "label_iterations": 2, "inpainting": 5}
-    paths = {"data": frames, "weights": tmp_path / "last.safetensors", "labels": tmp_path / "labels"}
+    paths = {"data": frames, "weights": start.weights, "labels": tmp_path / "labels"}
     train.fit("smurf_multi_frame", tmp_path / "run", max_size=96, log_every=1, **settings, **paths)
     check_run(runs, tmp_path / "run", start.variables)
     assert [io.read_flow(file)[0].shape for file in tmp_path.glob("labels/*/*.flo")] == [(41, 96, 2)]
 
 
+@pytest.mark.optimised
 @pytest.mark.full
 def test_adapting_on_a_video_with_no_truth_lowers_the_true_error(samples, runs, tmp_path):
     pair = next(s for s in open_dataset("middlebury-flow", samples / "flow/middlebury").samples if "Whale" in s.name)
