@@ -56,6 +56,19 @@ def both_ways(model: Any, frames: Float[Array, "B 2 H W 3"], keep_all: bool = Tr
     return BothWays(flows, prediction.extras.get("own_flows", flows), coarse)
 
 
+def both_ways_of_two(model: Any, first: Float[Array, "B 2 H W 3"], second: Float[Array, "B 2 h w 3"]) -> list[BothWays]:
+    """`both_ways` of two batches, in one pass if they have one size, so that the network compiles only once."""
+    if first.shape != second.shape:
+        return [both_ways(model, first), both_ways(model, second)]
+    # They take turns along the batch, so that no sample changes its device.
+    joint = both_ways(model, jnp.stack([first, second], axis=1).reshape(-1, *first.shape[1:]))
+
+    def part(index: int, flows: Array) -> Array:
+        return flows.reshape(*flows.shape[:-5], len(first), 2, *flows.shape[-4:])[..., index, :, :, :, :]
+
+    return [jax.tree.map(functools.partial(part, index), joint) for index in range(2)]
+
+
 def _teachers_flows(module: Any, variables: Any, batch: Frames, keep_all: bool) -> Float[Array, "K B 2 H W 2"]:
     """On the clean frames, with no dropout, and with no gradient."""
     return nn.apply(both_ways, module)(lax.stop_gradient(variables), batch.frames, keep_all).flows
@@ -92,30 +105,32 @@ class Teaching:
         if self.where not in ("all", "confident", "lost", "soft"):
             raise ValueError(f"where must be 'all', 'confident', 'lost' or 'soft', got {self.where!r}.")
 
+    def view(self, key: PRNGKeyArray, batch: Frames) -> Float[Array, "B 2 h w 3"]:
+        """What the student sees."""
+        frames = losses.inner_crop(batch.disturbed, self.margins, enlarge=self.enlarge)
+        if not self.superpixels:
+            return frames
+        hide = jax.vmap(functools.partial(augment.hide_superpixels, share=self.superpixels))
+        return frames.at[:, 1].set(hide(jax.random.split(key, len(frames)), frames[:, 1]))
+
     def __call__(
-        self, model: nn.Module, batch: Frames, key: PRNGKeyArray, step: Int[Array, ""], gamma: float = 0.8
+        self,
+        model: nn.Module,
+        batch: Frames,
+        found: Float[Array, "K B 2 h w 2"],
+        step: Int[Array, ""],
+        gamma: float = 0.8,
     ) -> Float[Array, ""]:
-        """The weighted loss of every update of the bound `model`."""
-        module, variables = model.unbind()
-        weight = self.weight * jnp.clip((step + 1 - self.start) / max(self.ramp, 1), 0, 1)
-        # Also while the weight is 0: inside a `lax.cond`, the sums across CPU devices can wait for each other forever.
-        return weight * self._loss(module, variables, batch, key, gamma)
-
-    def _loss(self, module: nn.Module, variables: Any, batch: Frames, key: PRNGKeyArray, gamma: float) -> Array:
-        teacher = (self.teacher.model, self.teacher.variables) if self.teacher else (module, variables)
-        taught = _teachers_flows(*teacher, batch, keep_all=False)[-1]
+        """The weighted loss of the flows that the bound `model` has `found` in the `view`."""
+        module, variables = (self.teacher.model, self.teacher.variables) if self.teacher else model.unbind()
+        taught = _teachers_flows(module, variables, batch, keep_all=False)[-1]
         view = functools.partial(losses.inner_crop, margins=self.margins, enlarge=self.enlarge)
-        (noise_key, dropout_key), frames = jax.random.split(key), view(batch.disturbed)
-        if self.superpixels:
-            hide = jax.vmap(functools.partial(augment.hide_superpixels, share=self.superpixels))
-            frames = frames.at[:, 1].set(hide(jax.random.split(noise_key, len(frames)), frames[:, 1]))
-        found = nn.apply(both_ways, module)(variables, frames, rngs={"dropout": dropout_key}).flows
-
         weights = None if self.where == "all" else view(self._trust(taught, 0.003)[..., None])[..., 0]
         if weights is not None and self.where != "confident":
             weights *= 1 - self._trust(found[-1], 0.03)
         loss = functools.partial(losses.distillation_loss, weights=weights, distance=self.distance)
-        return losses.over_updates(lambda flows: loss(flows, view(taught, is_flow=True)), found, gamma=gamma)
+        total = losses.over_updates(lambda flows: loss(flows, view(taught, is_flow=True)), found, gamma=gamma)
+        return self.weight * jnp.clip((step + 1 - self.start) / max(self.ramp, 1), 0, 1) * total
 
     def _trust(self, flows: Float[Array, "B 2 H W 2"], tolerance: float) -> Float[Array, "B 2 H W"]:
         """The soft check's `tolerance` is a share of the frame's diagonal."""

@@ -15,7 +15,7 @@ from jaxcorr.losses.supervised import LEVEL_WEIGHTS
 from jaxcorr.train.alarms import Alarm
 from jaxcorr.train.footage import Frames
 from jaxcorr.train.recipe import Scalars
-from jaxcorr.train.teaching import Anchor, Teaching, both_ways
+from jaxcorr.train.teaching import Anchor, Teaching, both_ways, both_ways_of_two
 
 _COLLAPSE = Alarm(
     "visible",
@@ -70,7 +70,12 @@ class Unsupervised:
     def __call__(
         self, model: Any, batch: Frames, key: PRNGKeyArray, step: Int[Array, ""]
     ) -> tuple[Float[Array, ""], Scalars]:
-        flows, own, coarse = both_ways(model, batch.disturbed)
+        terms = {}
+        if self.teaching:
+            (flows, own, coarse), student = both_ways_of_two(model, batch.disturbed, self.teaching.view(key, batch))
+            terms["teaching"] = self.teaching(model, batch, student.flows, step, self.gamma)
+        else:
+            flows, own, coarse = both_ways(model, batch.disturbed)
         last, size = flows[-1], batch.frames.shape[2:4]
         margin = (batch.surroundings.shape[2] - size[0]) // 2
         active = step >= self.occlusion_start
@@ -79,7 +84,6 @@ class Unsupervised:
         ends = ops.pixel_grid(*size) + last
         visible *= ((ends >= lowest) & (ends <= highest)).all(axis=-1)
         visible *= ops.inside(ends + margin, *batch.surroundings.shape[2:4])
-        terms = {}
         if self.anchor:
             terms["anchor"], free = self.anchor(batch, flows, self.gamma)
             visible *= free
@@ -96,8 +100,6 @@ class Unsupervised:
         }
         if self.coarse and coarse:
             terms["coarse"] = self.coarse * jnp.array([_coarse_loss(batch.frames, flow) for flow in coarse]).sum()
-        if self.teaching:
-            terms["teaching"] = self.teaching(model, batch, key, step, self.gamma)
         return sum(terms.values(), jnp.zeros(())), terms | {"visible": visible.mean()}
 
 

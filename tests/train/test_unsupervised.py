@@ -225,7 +225,8 @@ def test_a_student_is_taught_where_its_own_view_ends_and_the_teacher_gets_no_gra
         batch_of(footage.crops(open_footage(pan), (16, 32))),
         train.Teaching(1.0, margins=(4, 8), where="lost"),
     )
-    loss = nn.apply(lambda model: teaching(model, batch, KEY, jnp.array(0)), Drift())
+    objective = train.Unsupervised(losses.charbonnier_distance, teaching=teaching)
+    loss = nn.apply(lambda model: objective(model, batch, KEY, jnp.array(0))[1]["teaching"], Drift())
     value, gradient = jax.jit(jax.value_and_grad(loss))(drift(2).variables)
     assert value == pytest.approx(2 / 32, abs=1e-3)  # It says 2 px where its enlarged view has 4, in 2 of 32 columns.
     assert gradient["params"]["motion"][0] == pytest.approx(-1 / 32, abs=1e-3)

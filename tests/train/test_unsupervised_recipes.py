@@ -12,6 +12,7 @@ import jaxcorr
 from jaxcorr import io, models, train
 from jaxcorr.cli import main
 from jaxcorr.data import open_dataset
+from jaxcorr.registry.weights import flatten
 from jaxcorr.train import hosts, step
 from jaxcorr.train.recipe_files import build
 
@@ -33,7 +34,7 @@ def frames(samples, tmp_path):
 
 def a_few_steps(stage, frames, tmp_path):
     name, settings = STAGES[stage]
-    settings = settings | {"data": frames, "steps": 3, "batch_size": 2, "crop": (64, 64), "log_every": 1}
+    settings = settings | {"data": frames, "steps": 3, "batch_size": 1, "crop": (64, 64), "log_every": 1}
     if settings.get("stage") not in (None, "warm-up", "hard"):
         tiny = {"design": models.PWCDesign((8, 8, 8), (8,), radius=1, residual=True), "context": False}
         method, options = ("pwcnet", tiny) if name == "ddflow" else (name, {"velocity": "hard"})
@@ -44,8 +45,8 @@ def a_few_steps(stage, frames, tmp_path):
 
 def check_run(runs, workdir, before):
     assert all(0 < loss < np.inf for loss in runs.losses(workdir))
-    trained = jaxcorr.load(weights=workdir / "weights.safetensors").variables
-    assert np.mean(jax.tree.leaves(jax.tree.map(lambda a, b: (np.array(a) != b).any(), trained, before))) > 0.8
+    trained = runs.weights(workdir)
+    assert np.mean([(trained[key] != old).any() for key, old in flatten(before).items() if "kernel" in key]) > 0.9
 
 
 @pytest.mark.full
@@ -55,14 +56,15 @@ def test_each_stage_without_truth_runs(stage, frames, runs, tmp_path):
     train.fit(recipe, tmp_path / "run")
     check_run(runs, tmp_path / "run", recipe.model.variables)
     lines = runs.lines(tmp_path / "run")
-    assert all(0 < line["visible"] <= 1 for line in lines)
+    assert 0.5 < lines[0]["visible"] <= 1
     if stage.startswith("uflow"):  # An untrained SMURF is too far off for its teacher to be trusted anywhere.
         assert lines[0]["teaching"] == 0 < lines[-1]["teaching"]
 
 
 @pytest.mark.full
 def test_teaching_lowers_for_a_tpu(frames, tmp_path):
-    recipe, mesh = a_few_steps("selflow-kitti", frames, tmp_path), hosts.make_mesh(2)
+    recipe = dataclasses.replace(a_few_steps("selflow-kitti", frames, tmp_path), batch_size=2)
+    mesh = hosts.make_mesh(2)
     state = jax.eval_shape(functools.partial(step.initial_state, recipe), recipe.model.variables)
     batch = jax.tree.map(lambda leaf: np.stack([leaf] * 2), recipe.data.stream(0)[0])
     assert jax.export.export(step.jit_step(recipe, mesh), platforms=["tpu"])(state, batch).nr_devices == 2
