@@ -151,7 +151,7 @@ def test_a_second_run_compiles_nothing(truth, tmp_path):
     command = [sys.executable, "-m", "jaxcorr", *["stereo", "a.png", "b.png", "-o", "d.pfm", "--max-disparity", "8"]]
     logs = [subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stderr for _ in "12"]
     assert ["cache hit for 'jit__estimate'" in log for log in logs] == [False, True]
-    assert ["tracing sgm_stereo" in log.replace("+ transforming ", "") for log in logs] == [True, False]
+    assert ["tracing flat " in log.replace("+ transforming ", "") for log in logs] == [True, False]
 
     # Another range is another program, and a damaged file is made anew.
     first = Path("d.pfm").read_bytes()
