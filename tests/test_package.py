@@ -35,7 +35,7 @@ def wheel_of_the_sdist(folder):
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.rare)])
 def test_the_installed_commands_work(source, scene_folder, tmp_path):
-    address = wheel_of_the_sdist(tmp_path) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    address = wheel_of_the_sdist(tmp_path) if source == "wheel" else f"git+file://localhost{ROOT.as_posix()}"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env/bin/python", "install", "--quiet", "--no-compile"]
     subprocess.run([*pip, f"jaxcorr[demo] @ {address}"], check=True)
