@@ -14,6 +14,7 @@ jaxtyping.install_import_hook(
     "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
 )
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The tests' processes share a GPU.
 jax.config.update("jax_num_cpu_devices", 2)  # For pmap.
 jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parent / ".cache" / "compiled"))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
@@ -40,8 +41,24 @@ def _own_method_table(monkeypatch):
 @pytest.fixture(autouse=True)
 def _one_working_device(request, monkeypatch):
     """Each device compiles for itself, which would double the time of the tests that score or stream."""
-    if not request.node.get_closest_marker("all_devices"):
+    if not request.node.get_closest_marker("two_devices"):
         monkeypatch.setattr("jaxcorr.registry.devices.working_devices", lambda: jax.local_devices()[:1])
+    elif jax.local_device_count() != 2:
+        pytest.skip("needs two devices: set JAX_PLATFORMS=cpu")
+
+
+@pytest.fixture(autouse=True)
+def _exact_products(request):
+    """An accelerator's products are too coarse for a reference. Geometry and the estimators must bear the default."""
+    exact = jax.default_backend() != "cpu" and request.path.parent.name in (
+        "ops",
+        "layers",
+        "losses",
+        "models",
+        "train",
+    )
+    with jax.default_matmul_precision("highest" if exact else None):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -75,6 +75,7 @@ def test_the_example_of_a_cloud(scene_folder, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.two_devices
 def test_an_own_model_trains_and_the_pmap_step_equals_one_on_the_whole_batch():
     exec(examples("docs/own-model.md"), names := {})
     page = types.SimpleNamespace(**names)

@@ -13,7 +13,7 @@ from experiments.benchmarks import accuracy, scenes, solvers, speed, training, u
 from experiments.benchmarks.contenders import available
 from jaxcorr.registry import TASKS, find_method
 
-_PARTS = ("accuracy", "speed", "whole", "video", "scenes", "solvers", "training", "unsupervised")
+_PARTS = ("accuracy", "speed", "whole", "video", "scenes", "solvers", "training", "large-step", "unsupervised")
 _CHECKPOINTS = {
     "mc-cnn": "mccnn-fast-middlebury.pt",
     "mvsnet": "mvsnet.ckpt",
@@ -73,6 +73,8 @@ def main() -> None:
     if options.only in (None, "training") and "raft-small" in methods:
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats))
         _print_table(training.WAIT_HEADER, training.wait_rows())
+    if options.only == "large-step":  # It needs an accelerator.
+        _print_table(speed.HEADER, training.step_rows(pythons, options.repeats, large=True))
     if options.only == "unsupervised" or not (options.only or options.method):
         _print_table(unsupervised.MASK_HEADER, unsupervised.mask_rows())
         _print_table(unsupervised.HEADER, unsupervised.rows())

@@ -66,7 +66,8 @@ def start(name: str, pythons: Pythons) -> Iterator[Contender]:
     library = library_of(name)
     python = pythons.get(library) or sys.executable
     command = [python, str(Path(__file__).with_name("worker.py")), library, name]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+    environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # The contenders share a GPU.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment) as process:
         assert process.stdin and process.stdout
         yield Contender(process.stdin, process.stdout)
 

@@ -87,8 +87,8 @@ def race(
     if "max_disparity" in options:
         cells = np.prod(inputs[0].shape[:2]) * options["max_disparity"]
         memory = [f"{text} ({size / cells:.1f} B/cell)" for text, size in zip(memory, peak, strict=True)]
-    own = (method, job, contenders[0].device, f"{warm[0]:.3f} s", f"{runs[0, 0, 0] - warm[0]:.1f} s", memory[0])
+    own = (method, job, contenders[0].device, f"{warm[0]:.3g} s", f"{runs[0, 0, 0] - warm[0]:.1f} s", memory[0])
     if not peers:
         yield (*own, "-", "-", "-", "-")
     for i, peer in enumerate(peers, start=1):
-        yield (*(own if i == 1 else [""] * len(own)), peer, f"{warm[i]:.3f} s", memory[i], f"{warm[0] / warm[i]:.2f}")
+        yield (*(own if i == 1 else [""] * len(own)), peer, f"{warm[i]:.3g} s", memory[i], f"{warm[0] / warm[i]:.2f}")

@@ -9,6 +9,12 @@ import numpy as np
 torch: Any = importlib.import_module("torch")
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+torch.backends.cudnn.benchmark = True  # XLA also tries several algorithms for each convolution.
+
+
+def device_peak() -> int:
+    """The most GPU memory that tensors have held, in bytes."""
+    return torch.cuda.max_memory_allocated()
 
 
 def _trainer(model: Any, iterations: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:

@@ -17,6 +17,8 @@ from jaxcorr.data import layered
 
 WAIT_HEADER = ("Job", "Step", "Waiting for data")
 
+_SMALL_STEP = "raft-small", "torchvision raft_small", 2, (128, 160), 6
+_LARGE_STEP = "raft", "torchvision raft_large", 6, (368, 496), 12
 _PAIRS = 64
 _RUNS = {
     "batch 2, 128x160, 6 updates": {"batch_size": 2, "crop": "128x160", "iterations": 6, "steps": 120, "log_every": 20},
@@ -24,12 +26,20 @@ _RUNS = {
 }
 
 
-def step_rows(pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...]]:
-    """Under `speed.HEADER`: the forward pass, the sequence loss, the gradient, its clipping and AdamW."""
-    scenes = jax.vmap(lambda key: layered.flow_scene(key, (128, 160)))(jax.random.split(jax.random.key(0), 2))
-    batch, options = (np.array(scenes.frames), np.array(scenes.flow[:, 0])), {"training": True, "iterations": 6}
-    entries = [(name, options) for name in ["raft-small", *available(["torchvision raft_small"], pythons)]]
-    yield from race(pythons, "training step, batch 2, 128x160, 6 updates", batch, entries, 3 * repeats)
+def step_rows(pythons: Pythons, repeats: int, *, large: bool = False) -> Iterator[tuple[str, ...]]:
+    """Under `speed.HEADER`: the forward pass, the sequence loss, the gradient, its clipping and AdamW.
+
+    The `large` job is one GPU's share of the paper's first stage.
+    """
+    method, peer, count, size, iterations = _LARGE_STEP if large else _SMALL_STEP
+    scenes = jax.vmap(lambda key: layered.flow_scene(key, size))(jax.random.split(jax.random.key(0), count))
+    batch, options = (
+        (np.array(scenes.frames), np.array(scenes.flow[:, 0])),
+        {"training": True, "iterations": iterations},
+    )
+    entries = [(name, options) for name in [method, *available([peer], pythons)]]
+    job = f"training step, batch {count}, {size[0]}x{size[1]}, {iterations} updates"
+    yield from race(pythons, job, batch, entries, 3 * repeats)
 
 
 def wait_rows() -> Iterator[tuple[str, ...]]:

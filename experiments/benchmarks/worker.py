@@ -24,7 +24,7 @@ def host_peak() -> int:
 
 
 def _trainer(estimator: Any) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """The loop's own step, on one device, for a batch of two."""
+    """The loop's own step, on one device."""
     import jax
 
     from jaxcorr import train
@@ -76,7 +76,8 @@ def main(library: str, name: str) -> None:
         solver, peak, device = _start_jaxcorr(name)
     else:
         module = importlib.import_module(library)
-        solver, peak, device = functools.partial(module.load, name), host_peak, getattr(module, "DEVICE", "cpu")
+        solver, device = functools.partial(module.load, name), getattr(module, "DEVICE", "cpu")
+        peak = host_peak if device == "cpu" else module.device_peak
     solver, start_up, reply = functools.cache(solver), peak(), device
     while True:
         pickle.dump(reply, replies)

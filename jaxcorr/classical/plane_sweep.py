@@ -1,7 +1,6 @@
 """Depth from calibrated views: a plane sweep with ZNCC, smoothed by semi-global matching."""
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, UInt8
 
 from jaxcorr import geometry, ops
@@ -11,6 +10,7 @@ from jaxcorr.ops import Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.cost_volumes import zncc_against
 from jaxcorr.ops.filters import weighted_sum
+from jaxcorr.ops.loops import map_in_groups
 from jaxcorr.ops.median import sort_elementwise
 from jaxcorr.results import DepthResult
 
@@ -73,8 +73,9 @@ def _sweep(
 
     def plane_cost(homographies: Float[Array, "S 3 3"]) -> UInt8[Array, "H W"]:
         # A source that cannot see the point matches badly, so at each pixel the worse half counts for less.
-        costs = sort_elementwise(list(lax.map(source_cost, (images[1:], homographies))))
+        costs = sort_elementwise(list(map_in_groups(source_cost, (images[1:], homographies), 4)))
         weights = [1 if 2 * rank < len(costs) else _WORSE_HALF_WEIGHT for rank in range(len(costs))]
         return jnp.round(weighted_sum(weights, costs) * (_COST_STEPS / sum(weights))).astype(jnp.uint8)
 
-    return jnp.moveaxis(lax.map(plane_cost, geometry.plane_homography(reference, sources, depths[:, None])), 0, -1)
+    homographies = geometry.plane_homography(reference, sources, depths[:, None])
+    return jnp.moveaxis(map_in_groups(plane_cost, homographies, 4), 0, -1)

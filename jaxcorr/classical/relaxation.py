@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxcorr.classical.constancy import MotionTensor
 from jaxcorr.ops.barrier import materialize
+from jaxcorr.ops.loops import at_once
 
 _OVERSHOOT = 1.8
 
@@ -70,7 +71,8 @@ def relax(
             return red, update(change[1], red, 1)
 
         zero = jnp.zeros((2, system.shape[-1]), system.dtype)
-        return materialize(jnp.stack(lax.fori_loop(0, sweeps, sweep, (zero, zero)), axis=-1)).reshape(2, -1)
+        colours = lax.fori_loop(0, sweeps, sweep, (zero, zero), unroll=at_once(6))
+        return materialize(jnp.stack(colours, axis=-1)).reshape(2, -1)
 
     def multiply(change: Float[Array, "2 N"]) -> Float[Array, "2 N"]:
         u, v = change

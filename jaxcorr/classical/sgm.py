@@ -16,6 +16,7 @@ from jaxcorr.ops import Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.ops.filters import neighbours
+from jaxcorr.ops.loops import at_once, on_cpu
 
 DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (-1, 1), (1, -1))
 """The step `(dx, dy)` of each path. Four paths are the first four."""
@@ -25,6 +26,8 @@ BYTE_LIMIT = 85
 
 SHORT_LIMIT = 2047
 """The same for 16 bits, which must hold a cost and a penalty for each of eight paths."""
+
+_ROWS = 8  # For each step of a loop on an accelerator.
 
 Penalty: TypeAlias = float | Real[Array, ""] | Real[Array, "H W P"]
 
@@ -143,15 +146,20 @@ def _scan(rows: Float[Array, "H D W"], paths: list[_Path], temperature: Scalar |
     For the gradient it keeps only each path's `L`, and computes a row's minima again.
     """
 
+    def before(previous: Float[Array, "D W"], dx: int) -> Float[Array, "D+2 W"]:
+        if dx:  # Zeros shift in where a diagonal starts.
+            previous = materialize(lax.pad(previous, previous.dtype.type(0), ((0, 0, 0), (dx, -dx, 0))))
+        return materialize(jnp.pad(previous, ((1, 1), (0, 0)), constant_values=1e20))
+
     def step(path_costs: list[Array], row: tuple[Array, list[list[Array]]]) -> tuple[list[Array], Array]:
         cost, penalties = row
         jobs = zip(path_costs, paths, penalties, strict=True)
-        messages = [_message(previous, path.dx, p1, p2, temperature) for previous, path, (p1, p2) in jobs]
+        messages = [_message(before(previous, path.dx), p1, p2, temperature) for previous, path, (p1, p2) in jobs]
         return [cost + message for message in messages], sum(messages[1:], messages[0])
 
     penalties = [[p if p.ndim else jnp.broadcast_to(p, len(rows)) for p in (path.p1, path.p2)] for path in paths]
-    start = [jnp.zeros_like(rows[0])] * len(paths)
-    return lax.scan(jax.checkpoint(step, prevent_cse=False), start, (rows, penalties), reverse=paths[0].dy < 0)[1]
+    start, body = [jnp.zeros_like(rows[0])] * len(paths), jax.checkpoint(step, prevent_cse=False)
+    return lax.scan(body, start, (rows, penalties), reverse=paths[0].dy < 0, unroll=at_once(_ROWS))[1]
 
 
 def _sweep(
@@ -160,58 +168,56 @@ def _sweep(
     total: Real[Array, "D H W"],
     paths: list[_Path],
 ) -> Real[Array, "D H W"]:
-    """`_scan` for integers, which have no gradient, and so can be added to `total` in place.
+    """`_scan` for integers, which have no gradient, and so can be updated in place.
 
     `accept` gives a row of costs the paths' type and limit. Done to the whole volume, that would need a second one.
     """
     (labels, height, width), dtype = volume.shape, paths[0].p1.dtype
 
     def row(array: Array, y: Array) -> Array:
-        return (
-            array
-            if array.ndim == 0
-            else materialize(lax.dynamic_index_in_dim(array, y, -2, False, allow_negative_indices=False))
-        )
+        if array.ndim == 0:
+            return array
+        return materialize(lax.dynamic_index_in_dim(array, y, -2, False, allow_negative_indices=False))
 
-    def step(state: tuple[list[Array], Array], y: Array) -> tuple[tuple[list[Array], Array], None]:
-        path_costs, total = state
-        jobs = zip(path_costs, paths, strict=True)
-        messages = [_message(previous, path.dx, row(path.p1, y), row(path.p2, y), None) for previous, path in jobs]
+    def step(count: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
+        (frames, total), y = state, count if paths[0].dy > 0 else height - 1 - count
+        jobs = list(zip(frames, paths, strict=True))
+        messages = [_message(frame[:, 1:-1], row(path.p1, y), row(path.p2, y), None) for frame, path in jobs]
+        cost = accept(row(volume, y))
+        frames = [
+            lax.dynamic_update_slice(frame, cost + message, (1, 1 + path.dx))
+            for (frame, path), message in zip(jobs, messages, strict=True)
+        ]
         # No message exceeds p2, so three of them fit in the type of one.
         summed = materialize(row(total, y) + sum(messages[1:], messages[0]).astype(total.dtype))
-        cost = accept(row(volume, y))
-        return (
-            [cost + message for message in messages],
-            lax.dynamic_update_index_in_dim(total, summed, y, 1, allow_negative_indices=False),
-        ), None
+        return frames, lax.dynamic_update_index_in_dim(total, summed, y, 1, allow_negative_indices=False)
 
-    start = [jnp.zeros((labels, width), dtype)] * len(paths)
-    return lax.scan(step, (start, total), jnp.arange(height), reverse=paths[0].dy < 0)[0][1]
+    # Each path's `L` lies in a frame of a high cost that leaves room for a penalty. That forbids the labels past both
+    # ends of the range, and where a path starts, all labels tie.
+    start = [jnp.full((labels + 2, width + 2), jnp.iinfo(dtype).max // 3 * 2, dtype)] * len(paths)
+    return lax.fori_loop(0, height, step, (start, total), unroll=at_once(_ROWS))[1]
 
 
 def _message(
-    previous: Real[Array, "D W"], dx: int, p1: Real[Array, "..."], p2: Real[Array, "..."], temperature: Scalar | None
-) -> Real[Array, "D W"]:
-    """The cheapest way to reach each label from the previous pixel, above the cheapest way to reach any."""
-    dtype = previous.dtype
-    if dx:  # Zeros shift in where a diagonal starts.
-        previous = materialize(lax.pad(previous, dtype.type(0), ((0, 0, 0), (dx, -dx, 0))))
-    # The cost of the labels past both ends of the range, with room to add a penalty.
-    forbidden = jnp.iinfo(dtype).max // 3 * 2 if jnp.issubdtype(dtype, jnp.integer) else 1e20
-    padded = materialize(jnp.pad(previous, ((1, 1), (0, 0)), constant_values=forbidden))
-    same, below, above = padded[1:-1], padded[:-2], padded[2:]
+    previous: Real[Array, "D W"], p1: Real[Array, "..."], p2: Real[Array, "..."], temperature: Scalar | None
+) -> Real[Array, "D-2 W"]:
+    """The cheapest way to reach each label from the previous pixel, above the cheapest way to reach any.
+
+    `previous` has a forbidden label at each end.
+    """
+    same, below, above = previous[1:-1], previous[:-2], previous[2:]
     if temperature is None:
         least = materialize(_min_by_halving(same))
         # As one loop, XLA would judge this worth sharing between threads, which takes longer than the work.
         stepped = materialize(jnp.minimum(below, above) + p1)
         return materialize(jnp.minimum(jnp.minimum(same, stepped) - least, p2))
-    least = materialize(lowest(previous, temperature))
+    least = materialize(lowest(same, temperature))
     return materialize(lowest_of([same, below + p1, above + p1, least + p2], temperature) - least)
 
 
 def _min_by_halving(values: Real[Array, "D W"]) -> Real[Array, " W"]:
     """The minimum over labels. On a CPU, XLA's own reduction of narrow integers is several times slower."""
-    if jnp.issubdtype(values.dtype, jnp.floating):
+    if jnp.issubdtype(values.dtype, jnp.floating) or not on_cpu():
         return values.min(axis=0)
     while len(values) > 1:
         half = (len(values) + 1) // 2

@@ -11,6 +11,7 @@ from jaxcorr.geometry.cameras import Camera, crop_camera
 from jaxcorr.geometry.sweep import warp_by_depth
 from jaxcorr.ops import batched, group_correlation
 from jaxcorr.ops.barrier import materialize
+from jaxcorr.ops.loops import at_once
 
 Metric: TypeAlias = Literal["variance", "mean", "correlation"]
 
@@ -64,7 +65,7 @@ def compare_views(
             merged = own + total / count if metric == "mean" else squares / count - (total / count) ** 2
         return materialize(merged.astype(features.dtype))
 
-    most = max(_BAND // (width * depths.shape[-1] * channels), 1)
+    most = max(_BAND * at_once(32) // (width * depths.shape[-1] * channels), 1)
     band = max(rows for rows in range(1, most + 1) if height % rows == 0)
     rows = features[0], depths, jnp.arange(height, dtype=jnp.float32)
     return lax.map(jax.checkpoint(compare_row, prevent_cse=False), rows, batch_size=band)

@@ -34,8 +34,8 @@ def smoothness_loss(
 
     Examples:
         >>> ramp = ops.pixel_grid(4, 6)
-        >>> [round(float(smoothness_loss(jnp.zeros((8, 12, 3)), ramp, order=order)), 2) for order in (1, 2)]
-        [0.5, 0.0]
+        >>> [round(100 * float(smoothness_loss(jnp.zeros((8, 12, 3)), ramp, order=order))) for order in (1, 2)]
+        [50, 0]
     """
     if order not in (1, 2):
         raise ValueError(f"The order of smoothness must be 1 or 2, got {order}.")

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, UInt8
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
 from jaxcorr.ops.filters import shifts
+from jaxcorr.ops.loops import map_in_groups
 
 
 def _arms(image: Float[Array, "H W C"], threshold: Scalar, length: int) -> UInt8[Array, "4 H W"]:
@@ -78,7 +79,7 @@ def cross_aggregate(
         return lax.fori_loop(0, iterations, once, plane)
 
     return jnp.moveaxis(
-        lax.map(average, (jnp.moveaxis(cost, -1, 0), min_disparity + jnp.arange(cost.shape[-1]))), 0, -1
+        map_in_groups(average, (jnp.moveaxis(cost, -1, 0), min_disparity + jnp.arange(cost.shape[-1])), 8), 0, -1
     )
 
 

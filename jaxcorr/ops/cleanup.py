@@ -6,6 +6,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
+from jaxcorr.ops.loops import at_once
 from jaxcorr.ops.median import median_of
 
 
@@ -70,7 +71,7 @@ def _carry(values: Float[Array, "H W"], reverse: bool, dx: int = 0) -> Float[Arr
         row = jnp.where(row == jnp.inf, lax.pad(last, last.dtype.type(jnp.inf), [(dx, -dx, 0)]) if dx else last, row)
         return row, row
 
-    return lax.scan(carry_over, jnp.full_like(values[0], jnp.inf), values, reverse=reverse)[1]
+    return lax.scan(carry_over, jnp.full_like(values[0], jnp.inf), values, reverse=reverse, unroll=at_once(32))[1]
 
 
 def _fill_along_columns(values: Float[Array, "H W"]) -> Float[Array, "H W"]:

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import batched
+from jaxcorr.ops.loops import map_in_groups
 from jaxcorr.ops.resizing import halve
 
 
@@ -34,7 +35,7 @@ def local_correlation(
     def plane(offset: Array) -> Array:
         return (features1 * lax.dynamic_slice(padded, (offset // side, offset % side, 0), features1.shape)).mean(-1)
 
-    return jnp.moveaxis(lax.map(plane, jnp.arange(side * side)), 0, -1)
+    return jnp.moveaxis(map_in_groups(plane, jnp.arange(side * side), side), 0, -1)
 
 
 @batched

@@ -18,6 +18,7 @@ from jaxcorr.ops.batching import Scalar, batched
 from jaxcorr.ops.descriptors import census
 from jaxcorr.ops.filters import box_filter, neighbours, shifts, weighted_sum, window_radius
 from jaxcorr.ops.intensity import Image, to_float, to_grey
+from jaxcorr.ops.loops import map_in_groups
 
 _TILE = 32
 
@@ -59,7 +60,7 @@ def disparity_sweep(
         x = jnp.arange(width) - disparity
         return materialize(jnp.where(materialize((x >= 0) & (x < width)), cost, jnp.asarray(fill, cost.dtype)))
 
-    return jnp.moveaxis(lax.map(plane, jnp.asarray(disparities)), 0, -1)
+    return jnp.moveaxis(map_in_groups(plane, jnp.asarray(disparities), 8), 0, -1)
 
 
 def channels_first(image: Shaped[Array, "H W C"]) -> Shaped[Array, "C H W"]:
@@ -253,4 +254,4 @@ def _products(
         return jnp.pad(square, ((0, 0), (0, _TILE))).reshape(-1, span + 1)[:width, count - 1 :: -1]
 
     left = jnp.pad(left, ((0, 0), (0, -width % _TILE), (0, 0)))
-    return lax.map(row, (left, right))
+    return map_in_groups(row, (left, right), 64)

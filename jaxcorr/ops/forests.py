@@ -6,6 +6,7 @@ from jax import lax
 from jaxtyping import Array, Float, Real
 
 from jaxcorr.ops.barrier import materialize
+from jaxcorr.ops.loops import at_once
 
 
 @jax.jit
@@ -44,7 +45,8 @@ def forest_predict(
         def descend(_: Array, node: Array) -> Array:
             return 2 * node + 1 + (pick(values, pick(starts, node) + places) > pick(limits, node))
 
-        return total + pick(ends, lax.fori_loop(0, inner.bit_length(), descend, jnp.zeros_like(places)) - inner), None
+        node = lax.fori_loop(0, inner.bit_length(), descend, jnp.zeros_like(places), unroll=at_once(16))
+        return total + pick(ends, node - inner), None
 
     starts = tested.astype(places.dtype).clip(0, len(features) - 1) * count
     total, _ = lax.scan(add, jnp.zeros(count, leaves.dtype), (starts, thresholds, leaves))

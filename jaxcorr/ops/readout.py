@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int, Real
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
+from jaxcorr.ops.loops import at_once
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ def _argmin_of_planes(plane: Callable[[Array | int], Real[Array, "..."]], count:
     """
 
     def over_labels(step: Callable[[Any, T], T], start: T) -> T:
-        return step(count - 1, lax.fori_loop(1, count - 1, step, start))
+        return step(count - 1, lax.fori_loop(1, count - 1, step, start, unroll=at_once(16)))
 
     first = lax.stop_gradient(plane(0))
     if jnp.issubdtype(first.dtype, jnp.integer) and first.dtype.itemsize <= 2 and count <= 2**15:
@@ -125,7 +126,7 @@ def margin_confidence(cost: Real[Array, "*S D"], label: Float[Array, "*S"], *, r
         far = jnp.abs(label - jnp.asarray(other, label.dtype)) > radius
         return jnp.minimum(rival, jnp.where(far, materialize(planes[other]), _worst(cost)))
 
-    rival = _as_float(lax.fori_loop(0, len(planes), step, jnp.full(label.shape, _worst(cost))))
+    rival = _as_float(lax.fori_loop(0, len(planes), step, jnp.full(label.shape, _worst(cost)), unroll=at_once(16)))
     chosen = jnp.take_along_axis(planes, label[None].astype(jnp.int32), axis=0, mode="clip")[0]
     return jnp.clip(1 - (chosen + 1e-6) / (rival + 1e-6), 0, 1)
 

@@ -13,9 +13,8 @@ from jaxcorr.data import open_dataset, synthetic
 from jaxcorr.evaluate import evaluate
 from jaxcorr.registry.devices import spread
 
-pytestmark = pytest.mark.all_devices
 
-
+@pytest.mark.two_devices
 def test_jobs_run_at_once_on_all_devices_and_come_back_in_order():
     meeting = threading.Barrier(2, timeout=30)
 
@@ -30,6 +29,7 @@ def test_jobs_run_at_once_on_all_devices_and_come_back_in_order():
         assert {result.device for result in spread(jnp.square, range(4))} == {chosen}
 
 
+@pytest.mark.two_devices
 def test_few_items_are_taken_ahead_and_an_error_comes_in_its_place():
     taken, done = [], []
 
@@ -48,6 +48,7 @@ def test_few_items_are_taken_ahead_and_an_error_comes_in_its_place():
         list(spread(lambda number: 1 / number, [1, 0, 2]))
 
 
+@pytest.mark.two_devices
 def test_scores_clips_and_scenes_are_the_same_on_one_device_and_on_two(scene_folder, tmp_path, monkeypatch):
     jaxcorr.register("shade", "flow", lambda a, b: (a - b)[..., :2])
     jaxcorr.register("murk", "mvs", lambda views: 2 + views.images.std(axis=(0, 3)))

@@ -141,9 +141,9 @@ def test_bad_views():
 def test_a_job_too_big_for_memory_is_refused_before_it_runs(monkeypatch):
     assert memory.available_bytes() > 2**27
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
-    image = np.zeros((3000, 4000), np.uint8)
-    with pytest.raises(MemoryError, match=r"sgm at 4000x3000 needs \d+\.\d GiB.*narrower disparity range"):
-        jaxcorr.load("sgm", max_disparity=2048)(image, image)
+    image = np.zeros((1500, 2000), np.uint8)
+    with pytest.raises(MemoryError, match=r"sgm at 2000x1500 needs \d+\.\d GiB.*narrower disparity range"):
+        jaxcorr.load("sgm", max_disparity=128)(image, image)
 
 
 def test_importing_touches_no_device():

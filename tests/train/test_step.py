@@ -30,7 +30,7 @@ def recipe_of(module, **fields):
 
 def one_step(recipe):
     mesh = hosts.make_mesh(recipe.batch_size // recipe.accumulate)
-    assert mesh.size == 2
+    assert mesh.size == jax.device_count()
     start = jax.tree.map(np.array, step.initial_state(recipe, recipe.model.variables))
     start = jax.device_put(start, step.shardings(mesh)[0])
     state, metrics = step.jit_step(recipe, mesh)(start, X)
@@ -118,7 +118,11 @@ def collectives(data):
 @pytest.mark.rare
 @pytest.mark.full
 def test_on_four_devices_raft_exchanges_sums_and_no_activations(samples):
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    environment = os.environ | {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": "4",
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+    }
     command = [sys.executable, __file__, samples / "flow/flyingchairs"]
     devices, exchanged = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     assert devices == 4

@@ -62,6 +62,7 @@ def test_each_stage_without_truth_runs(stage, frames, runs, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.two_devices
 def test_teaching_lowers_for_a_tpu(frames, tmp_path):
     recipe = dataclasses.replace(a_few_steps("selflow-kitti", frames, tmp_path), batch_size=2)
     mesh = hosts.make_mesh(2)

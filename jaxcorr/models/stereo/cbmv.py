@@ -18,6 +18,7 @@ from jaxcorr import classical, ops
 from jaxcorr.models.stereo.network import StereoNetwork, as_prediction
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import correlate
+from jaxcorr.ops.loops import map_in_groups
 from jaxcorr.results import Prediction
 
 FEATURES = 20
@@ -80,7 +81,7 @@ def _mismatch(
     def judge(row: list[Array]) -> Float[Array, "W D"]:
         return 1 - ops.forest_predict(row_features(row, min_disparity), tested, thresholds, leaves).T
 
-    return lax.map(judge, matcher_costs(left, right, min_disparity, max_disparity))
+    return map_in_groups(judge, matcher_costs(left, right, min_disparity, max_disparity), 8)
 
 
 class CBMV(StereoNetwork):
