@@ -1,4 +1,4 @@
-"""The pyramid loop of the flow solvers, written so that it compiles three programs instead of one for each level.
+"""The pyramid loop of the flow solvers, written so that it compiles a few programs instead of one for each level.
 
 XLA compiles a solver anew for every array shape. So neighbouring levels share one shape, a canvas, and run in a
 `lax.scan`: each fills the canvas's top left corner, and is continued over the rest and over a
@@ -25,6 +25,7 @@ HALO = 6
 
 _SMALLEST = 12  # The shortest side that a level may have, except the full size.
 _STEP = 0.5**0.5
+_LARGE = 2**20  # From this many pixels on, the smallest levels repay the compiling of a fourth canvas.
 
 Size: TypeAlias = tuple[int, int]
 
@@ -36,7 +37,7 @@ class Level(NamedTuple):
         height: The rows of the canvas that it fills.
         width: The columns.
         canvas: The canvas's `(height, width)`, without the halo.
-        tier: Which canvas that is: 0 holds the full size, 1 the next one or three levels, and 2 all the smaller ones.
+        tier: 0 for the full size, 1 for the next one or three levels, and 2 for all the smaller ones.
     """
 
     height: Int[Array, ""]
@@ -97,7 +98,7 @@ def coarse_to_fine(
 
         def step(flow: Array, level: tuple, tier: int = tier, canvas: Size = canvas) -> tuple[Array, None]:
             planes, taps, stretch, (height, width) = level
-            return refine(planes, _resample(flow, taps) * stretch, Level(height, width, canvas, tier)), None
+            return refine(planes, _resample(flow, taps) * stretch, Level(height, width, canvas, min(tier, 2))), None
 
         steps = list(itertools.pairwise([previous, *sizes]))
         stretch = np.array([np.divide(new, old)[::-1, None, None] for old, new in steps], images.dtype)
@@ -125,6 +126,8 @@ def _tiers(size: Size, sparse: bool) -> list[list[Size]]:
     reduced = (scaled_size(size, _STEP**power) for power in itertools.count(2))
     sizes = list(itertools.takewhile(lambda size: min(size) >= _SMALLEST, reduced))
     tiers = ([size], sizes[:1], sizes[2::2]) if sparse else ([size], sizes[:3], sizes[3:])
+    if size[0] * size[1] > _LARGE and not sparse:
+        tiers = (*tiers[:2], sizes[3:5], sizes[5:])
     return [tier for tier in tiers if tier]
 
 

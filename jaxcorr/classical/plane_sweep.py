@@ -1,6 +1,7 @@
 """Depth from calibrated views: a plane sweep with ZNCC, smoothed by semi-global matching."""
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, UInt8
 
 from jaxcorr import geometry, ops
@@ -9,11 +10,12 @@ from jaxcorr.geometry import Camera, Views
 from jaxcorr.ops import Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.cost_volumes import zncc_against
-from jaxcorr.ops.filters import weighted_sum
-from jaxcorr.ops.loops import map_in_groups
+from jaxcorr.ops.filters import weighted_sum, window_radius
+from jaxcorr.ops.loops import at_once, map_in_groups
 from jaxcorr.ops.median import sort_elementwise
 from jaxcorr.results import DepthResult
 
+_BAND = 350_000  # At most about this many pixels are compared at a time, so that they stay in the cache.
 _COST_STEPS = 64  # One minus the correlation is counted in this many steps.
 _UNSEEN_COST = 0.7  # Between a good and a chance match, so that leaving a source's frame neither wins nor loses.
 _WORSE_HALF_WEIGHT = 0.4
@@ -64,18 +66,37 @@ def plane_sweep(
 def _sweep(
     images: Float[Array, "V H W 1"], reference: Camera, sources: Camera, depths: Float[Array, " D"], window: int
 ) -> UInt8[Array, "H W D"]:
-    """The cost volume, built one plane and one source at a time."""
-    correlation = zncc_against(images[:1, ..., 0], window, 1e-5)
+    """The cost volume. A large image is swept in bands of rows, each with a margin for its windows."""
+    (_, height, width, _), margin = images.shape, window_radius(window)
+    rows, others = -(-height // -(-height * width // (_BAND * at_once(16)))), materialize(images[1:])
+    span = min(rows + 2 * margin, height)
 
-    def source_cost(source: tuple[Float[Array, "H W 1"], Float[Array, "3 3"]]) -> Float[Array, "H W"]:
-        warped, seen = geometry.warp_homography(*source, fill=None)
-        return jnp.where(seen, 1 - correlation(materialize(warped)[None, ..., 0]), _UNSEEN_COST)
+    def add_band(band: Array, volume: UInt8[Array, "D H W"]) -> UInt8[Array, "D H W"]:
+        first = jnp.minimum(band * rows, height - rows)
+        top = jnp.clip(first - margin, 0, height - span)
+        camera = geometry.crop_camera(reference, jnp.array([0.0, 1.0]) * top)
+        homographies = geometry.plane_homography(camera, sources, depths[:, None])
+        costs = _costs(lax.dynamic_slice_in_dim(images[0, ..., 0], top, span), others, homographies, window)
+        return lax.dynamic_update_slice_in_dim(volume, lax.dynamic_slice_in_dim(costs, first - top, rows, 1), first, 1)
 
-    def plane_cost(homographies: Float[Array, "S 3 3"]) -> UInt8[Array, "H W"]:
+    volume = jnp.zeros((len(depths), height, width), jnp.uint8)
+    return jnp.moveaxis(lax.fori_loop(0, -(-height // rows), add_band, volume), 0, -1)
+
+
+def _costs(
+    own: Float[Array, "h W"], others: Float[Array, "S H W 1"], homographies: Float[Array, "D S 3 3"], window: int
+) -> UInt8[Array, "D h W"]:
+    """One plane and one source at a time."""
+    correlation = zncc_against(own[None], window, 1e-5)
+
+    def source_cost(source: tuple[Float[Array, "H W 1"], Float[Array, "3 3"]]) -> Float[Array, "h W"]:
+        warped, seen = geometry.warp_homography(*source, (own.shape[0], own.shape[1]), fill=None)
+        return materialize(jnp.where(seen, 1 - correlation(materialize(warped)[None, ..., 0]), _UNSEEN_COST))
+
+    def plane_cost(homographies: Float[Array, "S 3 3"]) -> UInt8[Array, "h W"]:
         # A source that cannot see the point matches badly, so at each pixel the worse half counts for less.
-        costs = sort_elementwise(list(map_in_groups(source_cost, (images[1:], homographies), 4)))
+        costs = sort_elementwise(list(map_in_groups(source_cost, (others, homographies), 4)))
         weights = [1 if 2 * rank < len(costs) else _WORSE_HALF_WEIGHT for rank in range(len(costs))]
-        return jnp.round(weighted_sum(weights, costs) * (_COST_STEPS / sum(weights))).astype(jnp.uint8)
+        return materialize(jnp.round(weighted_sum(weights, costs) * (_COST_STEPS / sum(weights))).astype(jnp.uint8))
 
-    homographies = geometry.plane_homography(reference, sources, depths[:, None])
-    return jnp.moveaxis(map_in_groups(plane_cost, homographies, 4), 0, -1)
+    return map_in_groups(plane_cost, homographies, 4)

@@ -1,3 +1,4 @@
+import sys
 import warnings
 
 import jax
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxcorr
-from jaxcorr import classical
+from jaxcorr import classical, ops
 from jaxcorr.data import synthetic
 
 
@@ -111,3 +112,14 @@ def test_finer_planes_keep_the_valid_pixels(samples):
     views = jaxcorr.io.read_scene(samples / "mvs/hololens_table").views(1)
     coarse, fine = (jaxcorr.load("plane-sweep", planes=planes)(views).valid.mean() for planes in (128, 384))
     assert fine > 0.85 * coarse > 0.5
+
+
+def test_a_sweep_in_bands_equals_one_of_the_whole_image(monkeypatch):
+    module, views = sys.modules["jaxcorr.classical.plane_sweep"], synthetic.calibrated_views(23, 30)[0]
+    cameras = views.cameras.select(0), views.cameras.select(slice(1, None))
+    job = ops.standard_grey(views.images), *cameras, jax.numpy.linspace(2.0, 5.0, 4), 5
+    whole = module._sweep(*job).astype(int)
+    monkeypatch.setattr(module, "_BAND", 10 if jax.default_backend() != "cpu" else 160)
+    difference = np.abs(module._sweep(*job) - whole)
+    assert difference.max() <= 1
+    assert difference.mean() < 0.01

@@ -118,11 +118,7 @@ def collectives(data):
 @pytest.mark.rare
 @pytest.mark.full
 def test_on_four_devices_raft_exchanges_sums_and_no_activations(samples):
-    environment = os.environ | {
-        "JAX_PLATFORMS": "cpu",
-        "JAX_NUM_CPU_DEVICES": "4",
-        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
-    }
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     command = [sys.executable, __file__, samples / "flow/flyingchairs"]
     devices, exchanged = json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     assert devices == 4
