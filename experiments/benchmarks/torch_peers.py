@@ -35,7 +35,7 @@ def _trainer(model: Any, iterations: int) -> Callable[[np.ndarray, np.ndarray], 
     return learn
 
 
-def load(name: str, training: bool = False, iterations: int = 12) -> Callable[..., np.ndarray]:
+def load(name: str, training_batch: int = 0, iterations: int = 12) -> Callable[..., np.ndarray]:
     """A network such as `torchvision raft_large` or `ptlflow pwcnet`, from uint8 RGB to flow; or `PyTorch MVSNet`."""
     if name == "PyTorch MVSNet":
         return importlib.import_module("torch_mvsnet").load(DEVICE)
@@ -45,7 +45,7 @@ def load(name: str, training: bool = False, iterations: int = 12) -> Callable[..
     else:
         model = importlib.import_module("ptlflow").get_model(model_name)
     model = model.to(DEVICE).eval()
-    if training:
+    if training_batch:
         return _trainer(model, iterations)
 
     @torch.inference_mode()

@@ -35,7 +35,7 @@ def step_rows(pythons: Pythons, repeats: int, *, large: bool = False) -> Iterato
     scenes = jax.vmap(lambda key: layered.flow_scene(key, size))(jax.random.split(jax.random.key(0), count))
     batch, options = (
         (np.array(scenes.frames), np.array(scenes.flow[:, 0])),
-        {"training": True, "iterations": iterations},
+        {"training_batch": count, "iterations": iterations},
     )
     entries = [(name, options) for name in [method, *available([peer], pythons)]]
     job = f"training step, batch {count}, {size[0]}x{size[1]}, {iterations} updates"

@@ -23,14 +23,14 @@ def host_peak() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _trainer(estimator: Any) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def _trainer(estimator: Any, batch_size: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """The loop's own step, on one device."""
     import jax
 
     from jaxcorr import train
     from jaxcorr.train import flow, hosts, step
 
-    recipe = train.Recipe(estimator, train.Feed(), flow.supervised(), train.adamw(4e-4), steps=1, batch_size=2)
+    recipe = train.Recipe(estimator, train.Feed(), flow.supervised(), train.adamw(4e-4), steps=1, batch_size=batch_size)
     mesh = hosts.make_mesh(1)
     begin = jax.jit(functools.partial(step.initial_state, recipe), out_shardings=step.shardings(mesh)[0])
     update, state = step.jit_step(recipe, mesh), begin(estimator.variables)
@@ -53,9 +53,9 @@ def _start_jaxcorr(name: str) -> tuple[Callable[..., Any], Callable[[], int], st
     device = jax.local_devices()[0]
     jax.numpy.zeros(1).block_until_ready()
 
-    def solver(training: bool = False, **options: Any) -> Callable[..., Any]:
-        if training:
-            return _trainer(load(name, weights="random", **options))
+    def solver(training_batch: int = 0, **options: Any) -> Callable[..., Any]:
+        if training_batch:
+            return _trainer(load(name, weights="random", **options), training_batch)
         estimator = load(name, **options)
 
         def solve(*inputs: Any) -> np.ndarray:
