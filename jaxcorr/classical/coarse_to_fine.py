@@ -76,6 +76,7 @@ def coarse_to_fine(
     initial_flow: Float[Array, "H W 2"] | None = None,
     *,
     sparse: bool = False,
+    levels: int | None = None,
 ) -> Float[Array, "H W 2"]:
     """Finds a flow on ever larger reductions of the images, each time starting from the last result.
 
@@ -85,9 +86,10 @@ def coarse_to_fine(
         images: The planes of both frames.
         initial_flow: Where the coarsest level starts; by default at zero.
         sparse: Leave out every other level, so that each is half the size of the next.
+        levels: Use only this many, from the full size down.
     """
     size = (images.shape[1], images.shape[2])
-    tiers = _tiers(size, sparse)
+    tiers = _tiers(size, sparse, levels)
     pyramid = _pyramid(images, tiers)
 
     previous = tiers[-1][-1]
@@ -102,8 +104,8 @@ def coarse_to_fine(
 
         steps = list(itertools.pairwise([previous, *sizes]))
         stretch = np.array([np.divide(new, old)[::-1, None, None] for old, new in steps], images.dtype)
-        levels = pyramid[tier][::-1], _stacked_taps(steps, canvas), stretch, np.array(sizes, np.int32)
-        flow, previous = lax.scan(step, _fit(flow, pyramid[tier].shape[2:]), levels)[0], sizes[-1]
+        stack = pyramid[tier][::-1], _stacked_taps(steps, canvas), stretch, np.array(sizes, np.int32)
+        flow, previous = lax.scan(step, _fit(flow, pyramid[tier].shape[2:]), stack)[0], sizes[-1]
     return jnp.moveaxis(flow[:, HALO : HALO + size[0], HALO : HALO + size[1]], 0, -1)
 
 
@@ -121,10 +123,12 @@ def repeat_warps(
     return lax.fori_loop(0, (count, count + 1, 4 * count)[level.tier], lambda _, flow: step(flow), flow)
 
 
-def _tiers(size: Size, sparse: bool) -> list[list[Size]]:
+def _tiers(size: Size, sparse: bool, levels: int | None) -> list[list[Size]]:
     """The sizes of the levels, finest first, grouped by canvas. After a first step of 1/2, each is 1/√2."""
     reduced = (scaled_size(size, _STEP**power) for power in itertools.count(2))
-    sizes = list(itertools.takewhile(lambda size: min(size) >= _SMALLEST, reduced))
+    sizes = list(itertools.takewhile(lambda size: min(size) >= _SMALLEST, reduced))[
+        : None if levels is None else levels - 1
+    ]
     tiers = ([size], sizes[:1], sizes[2::2]) if sparse else ([size], sizes[:3], sizes[3:])
     if size[0] * size[1] > _LARGE and not sparse:
         tiers = (*tiers[:2], sizes[3:5], sizes[5:])

@@ -1,7 +1,7 @@
 """Variational flow: the field that best balances a data term against smoothness."""
 
 import functools
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -114,31 +114,85 @@ def variational_flow(
             ops.resize(materialize(ops.to_grey(image)), scaled_size(size, 0.5)) for image in (image1, image2)
         )
         warps = max(warps - 1, 1)
-    radius, rgb = window_radius(median), image1.shape[2:] == (3,)
-
-    def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
-        large = level.tier < 2
-        frames = Frames(planes, level, channels=1 if rgb and large else None)
-        slope = jnp.sqrt(level.crop(_squared_norm(*frames.first_gradient)) + 1e-12)
-        stiffness = materialize(smoothness * (0.025 + jnp.exp(-edge * slope)))
-
-        def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
-            values, slopes, inside = frames.linearize(flow, exact=not fast)
-            weights = _data_weights([values], brightness * inside, 0.1) + _data_weights(
-                slopes, gradient * inside, 0.005
-            )
-            tensor = MotionTensor.of([values, *slopes], weights)
-            links = jnp.stack([stiffness * _link_weights(flow, level, *step) for step in _LINKS])
-            flow = level.extend(_step(level.crop(flow), tensor, links, sweeps, 1e-3), HALO + radius)
-            for axis in (1, 2):
-                flow = materialize(median_of(shifts(flow, radius, axis, pad=False)))
-            return flow
-
-        flow = repeat_warps(warp, flow, level, warps)
-        return _snap_to_image(flow, planes[: len(planes) // 2], frames) if large and radius and not fast else flow
-
-    flow = coarse_to_fine(refine, standard_planes(image1, image2), initial_flow, sparse=fast)
+    energy = RobustEnergy(smoothness, brightness, gradient, edge, median, warps, sweeps, fast)
+    flow = energy.minimise(image1, image2, initial_flow)
     return ops.resize_flow(flow, size) if fast else flow
+
+
+@batched
+def polish_flow(
+    image1: Image, image2: Image, flow: Float[Array, "H W 2"], smoothness: Scalar = 1.0, *, levels: int = 2
+) -> Float[Array, "H W 2"]:
+    """Makes a flow that is right to a few pixels exact, by the finest `levels` of `variational_flow`."""
+    if levels < 1:
+        raise ValueError(f"Need at least 1 level, got {levels}.")
+    return RobustEnergy(smoothness).minimise(image1, image2, flow, levels=levels)
+
+
+class RobustEnergy(NamedTuple):
+    """The settings of `variational_flow`, for the methods that are built on it."""
+
+    smoothness: Scalar = 1.0
+    brightness: Scalar = 0.3
+    gradient: Scalar = 1.0
+    edge: Scalar = 1.0
+    median: int = 5
+    warps: int = 3
+    sweeps: int = 6
+    fast: bool = False
+
+    def minimise(
+        self,
+        image1: Image,
+        image2: Image,
+        start: Float[Array, "H W 2"] | None,
+        *,
+        levels: int | None = None,
+        matches: tuple[Float[Array, "H W 2"], Float[Array, "H W"]] | None = None,
+    ) -> Float[Array, "H W 2"]:
+        """Coarse to fine. The `matches` are a flow, and how strongly each pixel is drawn to it."""
+        images, radius, rgb = standard_planes(image1, image2), window_radius(self.median), image1.shape[2:] == (3,)
+        count, size = len(images), images.shape[1:]
+        if matches is not None:  # Reduced with the images, these give each level the weighted mean of its matches.
+            images = jnp.concatenate([images, matches[1] * jnp.moveaxis(matches[0], -1, 0), matches[1][None]])
+
+        def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
+            large = level.tier < 2
+            frames = Frames(planes[:count], level, channels=1 if rgb and large else None)
+            slope = jnp.sqrt(level.crop(_squared_norm(*frames.first_gradient)) + 1e-12)
+            stiffness = materialize(self.smoothness * (0.025 + jnp.exp(-self.edge * slope)))
+
+            def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
+                values, slopes, inside = frames.linearize(flow, exact=not self.fast)
+                weights = _data_weights([values], self.brightness * inside, 0.1)
+                weights += _data_weights(slopes, self.gradient * inside, 0.005)
+                tensor = MotionTensor.of([values, *slopes], weights)
+                if matches is not None:
+                    tensor = _add_matches(tensor, level.crop(planes[count:]), level.crop(flow), level, size)
+                links = jnp.stack([stiffness * _link_weights(flow, level, *step) for step in _LINKS])
+                flow = level.extend(_step(level.crop(flow), tensor, links, self.sweeps, 1e-3), HALO + radius)
+                for axis in (1, 2):
+                    flow = materialize(median_of(shifts(flow, radius, axis, pad=False)))
+                return flow
+
+            flow = repeat_warps(warp, flow, level, self.warps)
+            return _snap_to_image(flow, planes[: count // 2], frames) if large and radius and not self.fast else flow
+
+        return coarse_to_fine(refine, images, start, sparse=self.fast, levels=levels)
+
+
+def _add_matches(
+    tensor: MotionTensor, sums: Float[Array, "3 H W"], flow: Float[Array, "2 H W"], level: Level, size: tuple[int, ...]
+) -> MotionTensor:
+    """The robust distance from the matches. Its weight fades to zero at the full size, where the images know better."""
+    scale = jnp.stack([level.width / size[1], level.height / size[0]])[:, None, None]
+    miss = flow - scale * sums[:2] / (sums[2] + 1e-6)
+    weight = (1 - scale[0]) ** FADE * sums[2] * level.covers() * _robust_weight(_squared_norm(miss), MEPS)
+    xx, xy, yy, xt, yt = tensor
+    return materialize(MotionTensor(xx + weight, xy, yy + weight, xt + weight * miss[0], yt + weight * miss[1]))
+
+
+FADE, MEPS = 2, 0.5
 
 
 def _step(
