@@ -1,7 +1,7 @@
 """Semi-global matching: smoothing a cost volume by dynamic programming along straight paths."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, ArrayLike, Float, Int16, Real
 
 from jaxcorr.classical.pairwise import lowest, lowest_of
 from jaxcorr.ops import Scalar, batched
@@ -37,6 +37,10 @@ class _Path(NamedTuple):
     dy: int
     p1: Real[Array, "H W"] | Real[Array, ""]
     p2: Real[Array, "H W"] | Real[Array, ""]
+
+    @property
+    def transposed(self) -> "_Path":
+        return _Path(self.dy, self.dx, self.p1.T, self.p2.T)
 
 
 def semi_global_matching(
@@ -99,25 +103,10 @@ def _aggregate(
     else:
         path_type, sum_type = jnp.uint8 if limit <= BYTE_LIMIT else jnp.int16, jnp.int16
 
-    def prepare(array: Array, dtype: DTypeLike) -> Array:
-        if jnp.issubdtype(dtype, jnp.integer):
-            array = jnp.round(array)
-        if limit is not None and (jnp.issubdtype(array.dtype, jnp.floating) or limit < jnp.iinfo(array.dtype).max):
-            array = jnp.clip(array, 0, limit)
-        return array.astype(dtype)
-
-    def penalties(penalty: Array | float) -> list[Array]:
-        penalty = jnp.asarray(penalty)
-        if penalty.ndim == 0:
-            return [prepare(penalty, path_type)] * paths
-        if penalty.shape[-1] != paths:
-            raise ValueError(f"Need a penalty for each of the {paths} paths, got shape {penalty.shape}.")
-        return [materialize(prepare(penalty[..., i], path_type)) for i in range(paths)]
-
-    accept = functools.partial(prepare, dtype=path_type)
-    every = [_Path(*step, *pair) for step, *pair in zip(DIRECTIONS[:paths], penalties(p1), penalties(p2), strict=True)]
+    accept = functools.partial(_narrow, dtype=path_type, limit=limit)
+    every = _paths(p1, p2, paths, accept)
     # Horizontal paths are vertical paths of the transposed volume.
-    across = [[_Path(path.dy, path.dx, path.p1.T, path.p2.T)] for path in every[:2]]
+    across = [[path.transposed] for path in every[:2]]
     along = [[path for path in every if path.dy == dy] for dy in (1, -1)]
 
     # Labels go before the pixels of a row, so that every operation over them runs on whole rows.
@@ -138,6 +127,57 @@ def _aggregate(
     for group in along:
         total = _sweep(volume, accept, total, group)
     return jnp.moveaxis(total, 0, -1)
+
+
+@batched
+def flow_sgm(cost: Real[Array, "H W V U"], p1: Penalty, p2: Penalty) -> Int16[Array, "H W V U"]:
+    """`semi_global_matching` along four paths, for labels on a grid: the displacements of `displacement_volume`.
+
+    A step to one of the four nearest labels costs `p1`, and any other `p2`. Paths run in bytes, so costs and penalties
+    are rounded and clipped to `0..BYTE_LIMIT`. It needs no memory but for the costs and the result.
+
+    Args:
+        cost: For each pixel, a plane of labels; best as uint8.
+        p1: One number, or `(H, W, 4)` in the order of `DIRECTIONS`.
+        p2: Likewise.
+
+    References:
+        Xu, Ranftl and Koltun, "Accurate Optical Flow via Direct Cost Volume Processing", CVPR 2017.
+
+    Examples:
+        >>> sure, unsure = [[0, 9], [9, 9]], [[1, 1], [1, 0]]
+        >>> flow_sgm(jnp.array([[sure, unsure]], jnp.uint8), 3, 8)[0, 1].tolist()
+        [[4, 7], [7, 8]]
+    """
+    accept = functools.partial(_narrow, dtype=jnp.uint8, limit=BYTE_LIMIT)
+    total = 4 * accept(cost).astype(jnp.int16)
+    # A pixel has so many labels that they fill vector registers, and so a column is as quick to read as a row.
+    for path in _paths(p1, p2, 4, accept):
+        total = _sweep(cost, accept, total, [path.transposed if path.dx else path], abs(path.dx), labels=(1, 2))
+    return total
+
+
+def _narrow(array: Array, dtype: DTypeLike, limit: int | None) -> Array:
+    """Costs or penalties in the type of the paths."""
+    if jnp.issubdtype(dtype, jnp.integer):
+        array = jnp.round(array)
+    if limit is not None and (jnp.issubdtype(array.dtype, jnp.floating) or limit < jnp.iinfo(array.dtype).max):
+        array = jnp.clip(array, 0, limit)
+    return array.astype(dtype)
+
+
+def _paths(p1: Penalty, p2: Penalty, count: int, accept: Callable[[Array], Array]) -> list[_Path]:
+    """The first `count` of the `DIRECTIONS`, each with its penalties."""
+
+    def split(penalty: Array) -> list[Array]:
+        if penalty.ndim == 0:
+            return [accept(penalty)] * count
+        if penalty.shape[-1] != count:
+            raise ValueError(f"Need a penalty for each of the {count} paths, got shape {penalty.shape}.")
+        return [materialize(accept(penalty[..., i])) for i in range(count)]
+
+    rows = zip(DIRECTIONS[:count], split(jnp.asarray(p1)), split(jnp.asarray(p2)), strict=True)
+    return [_Path(*step, *pair) for step, *pair in rows]
 
 
 def _scan(rows: Float[Array, "H D W"], paths: list[_Path], temperature: Scalar | None) -> Float[Array, "H D W"]:
@@ -163,66 +203,89 @@ def _scan(rows: Float[Array, "H D W"], paths: list[_Path], temperature: Scalar |
 
 
 def _sweep(
-    volume: Real[Array, "D H W"],
+    volume: Real[Array, "*S"],
     accept: Callable[[Array], Array],
-    total: Real[Array, "D H W"],
+    total: Real[Array, "*S"],
     paths: list[_Path],
-) -> Real[Array, "D H W"]:
+    axis: int = 1,
+    labels: tuple[int, ...] = (0,),
+) -> Real[Array, "*S"]:
     """`_scan` for integers, which have no gradient, and so can be updated in place.
 
-    `accept` gives a row of costs the paths' type and limit. Done to the whole volume, that would need a second one.
+    Args:
+        volume: The costs. The paths move along its `axis`, so a row is a slice across that.
+        accept: Gives a row of costs the paths' type and limit. Done to the whole volume, that would need a second one.
+        total: What the result is added to.
+        paths: Their penalties have the rows first.
+        axis: By default, the volume is `(D, H, W)`.
+        labels: The axes of a row that hold labels. The one other holds its pixels.
     """
-    (labels, height, width), dtype = volume.shape, paths[0].p1.dtype
+    dtype, height, shape = paths[0].p1.dtype, volume.shape[axis], np.delete(volume.shape, axis)
+    (pixels,) = set(range(len(shape))) - set(labels)
 
-    def row(array: Array, y: Array) -> Array:
-        if array.ndim == 0:
-            return array
-        return materialize(lax.dynamic_index_in_dim(array, y, -2, False, allow_negative_indices=False))
+    def row(array: Array, y: Array, axis: int = axis) -> Array:
+        return materialize(lax.dynamic_index_in_dim(array, y, axis, False, allow_negative_indices=False))
+
+    def penalties(path: _Path, y: Array) -> list[Array]:
+        return [jnp.expand_dims(row(p, y, 0), labels) if p.ndim else p for p in (path.p1, path.p2)]
 
     def step(count: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
         (frames, total), y = state, count if paths[0].dy > 0 else height - 1 - count
         jobs = list(zip(frames, paths, strict=True))
-        messages = [_message(frame[:, 1:-1], row(path.p1, y), row(path.p2, y), None) for frame, path in jobs]
+        messages = [_message(_inner(frame, [pixels]), *penalties(path, y), None, labels) for frame, path in jobs]
         cost = accept(row(volume, y))
         frames = [
-            lax.dynamic_update_slice(frame, cost + message, (1, 1 + path.dx))
+            lax.dynamic_update_slice(frame, cost + message, [1 + path.dx * (i == pixels) for i in range(frame.ndim)])
             for (frame, path), message in zip(jobs, messages, strict=True)
         ]
         # No message exceeds p2, so three of them fit in the type of one.
         summed = materialize(row(total, y) + sum(messages[1:], messages[0]).astype(total.dtype))
-        return frames, lax.dynamic_update_index_in_dim(total, summed, y, 1, allow_negative_indices=False)
+        return frames, lax.dynamic_update_index_in_dim(total, summed, y, axis, allow_negative_indices=False)
 
     # Each path's `L` lies in a frame of a high cost that leaves room for a penalty. That forbids the labels past both
     # ends of the range, and where a path starts, all labels tie.
-    start = [jnp.full((labels + 2, width + 2), jnp.iinfo(dtype).max // 3 * 2, dtype)] * len(paths)
+    start = [jnp.full(tuple(shape + 2), jnp.iinfo(dtype).max // 3 * 2, dtype)] * len(paths)
     return lax.fori_loop(0, height, step, (start, total), unroll=at_once(_ROWS))[1]
 
 
+def _inner(array: Array, axes: Sequence[int], moved: int | None = None, by: int = 0) -> Array:
+    """Without both ends of these axes. Along the axis `moved`, the part that is kept shifts `by` 1 or -1."""
+    for axis in axes:
+        shift = by * (axis == moved)
+        array = lax.slice_in_dim(array, 1 + shift, array.shape[axis] - 1 + shift, axis=axis)
+    return array
+
+
 def _message(
-    previous: Real[Array, "D W"], p1: Real[Array, "..."], p2: Real[Array, "..."], temperature: Scalar | None
-) -> Real[Array, "D-2 W"]:
+    previous: Real[Array, "..."],
+    p1: Real[Array, "..."],
+    p2: Real[Array, "..."],
+    temperature: Scalar | None,
+    labels: tuple[int, ...] = (0,),
+) -> Real[Array, "..."]:
     """The cheapest way to reach each label from the previous pixel, above the cheapest way to reach any.
 
-    `previous` has a forbidden label at each end.
+    `previous` has a forbidden label at each end of each of its axes `labels`, which the result has not.
     """
-    same, below, above = previous[1:-1], previous[:-2], previous[2:]
+    same, beside = _inner(previous, labels), [_inner(previous, labels, axis, by) for axis in labels for by in (-1, 1)]
     if temperature is None:
-        least = materialize(_min_by_halving(same))
+        least = materialize(min_by_halving(same, labels))
         # As one loop, XLA would judge this worth sharing between threads, which takes longer than the work.
-        stepped = materialize(jnp.minimum(below, above) + p1)
+        stepped = materialize(functools.reduce(jnp.minimum, beside) + p1)
         return materialize(jnp.minimum(jnp.minimum(same, stepped) - least, p2))
-    least = materialize(lowest(same, temperature))
-    return materialize(lowest_of([same, below + p1, above + p1, least + p2], temperature) - least)
+    least = materialize(lowest(same, temperature))  # Only `_scan` has a temperature, and its labels come first.
+    return materialize(lowest_of([same, *(other + p1 for other in beside), least + p2], temperature) - least)
 
 
-def _min_by_halving(values: Real[Array, "D W"]) -> Real[Array, " W"]:
-    """The minimum over labels. On a CPU, XLA's own reduction of narrow integers is several times slower."""
+def min_by_halving(values: Real[Array, "..."], axes: tuple[int, ...]) -> Real[Array, "..."]:
+    """The minimum over axes, which it keeps. On a CPU, XLA's own is several times slower for narrow integers."""
     if jnp.issubdtype(values.dtype, jnp.floating) or not on_cpu():
-        return values.min(axis=0)
-    while len(values) > 1:
-        half = (len(values) + 1) // 2
-        values = jnp.minimum(values[:half], values[-half:])
-    return values[0]
+        return values.min(axis=axes, keepdims=True)
+    for axis in axes:
+        while (size := values.shape[axis]) > 1:
+            halves = (lax.slice_in_dim(values, *ends, axis=axis) for ends in ((0, (size + 1) // 2), (size // 2, size)))
+            values = jnp.minimum(*halves)
+    return values
 
 
 @batched

@@ -2,6 +2,7 @@
 
 from jaxcorr.losses.depth import depth_loss, plane_loss
 from jaxcorr.losses.distillation import distillation_loss, inner_crop, robust_distance
+from jaxcorr.losses.matching import matching_loss
 from jaxcorr.losses.occlusion import consistency, range_map, visibility
 from jaxcorr.losses.photometric import (
     census_distance,
@@ -28,6 +29,7 @@ __all__ = [
     "hinge_loss",
     "inner_crop",
     "label_loss",
+    "matching_loss",
     "multiscale_loss",
     "occlusion_prior",
     "over_updates",

@@ -1,6 +1,7 @@
 """The networks, as Flax modules. A model's file holds only its wiring."""
 
 from jaxcorr.models.flow.back2future import Back2Future
+from jaxcorr.models.flow.dcflow import DCFlow
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.models.flow.pwcnet import PWC_ORIGINAL, PWC_UFLOW, PWCDesign, PWCNet
 from jaxcorr.models.flow.raft import RAFT, RAFT_LARGE, RAFT_SMALL, RAFT_SMURF, RAFTDesign
@@ -26,6 +27,7 @@ __all__ = [
     "RAFT_SMURF",
     "Back2Future",
     "BaseNetwork",
+    "DCFlow",
     "DepthNetwork",
     "FlowNetwork",
     "LearnedSGM",

@@ -3,6 +3,8 @@
 Of a method's checkpoints, the first is the default. Of layouts that fit a file equally well, the first is taken.
 """
 
+from pathlib import Path
+
 from jaxcorr.registry.layouts import Layout, Published
 
 _TORCHVISION = "https://download.pytorch.org/models/"
@@ -13,6 +15,8 @@ def _at(folder: str, files: dict[str, str]) -> dict[str, Published]:
     """Both publishers end a file's name with the start of its hash."""
     return {name: Published(folder + file, file.rpartition("-")[2].partition(".")[0]) for name, file in files.items()}
 
+
+DC_FLOW_WEIGHTS = {"generated": Path(__file__).with_name("shipped") / "dc-flow.safetensors"}
 
 RAFT_WEIGHTS = _at(
     _TORCHVISION,

@@ -9,15 +9,17 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from jaxcorr.classical import edge_weights, semi_global_matching
-from jaxcorr.classical.sgm import DIRECTIONS
+from jaxcorr.classical.sgm import BYTE_LIMIT, DIRECTIONS, flow_sgm
 
 seeds = st.integers(0, 2**31)
 
 
 def by_the_book(cost, p1, p2, paths=8):
-    height, width, labels = cost.shape
+    """The labels may have several axes, and the distance between two is then counted along those."""
+    shape, (height, width), places = cost.shape, cost.shape[:2], np.array(list(np.ndindex(cost.shape[2:])))
+    cost = cost.reshape(height, width, -1)
     p1, p2 = (np.broadcast_to(np.asarray(p, float), (height, width, paths)) for p in (p1, p2))
-    jump = np.abs(np.arange(labels) - np.arange(labels)[:, None])
+    jump = np.abs(places - places[:, None]).sum(axis=-1)
     total = np.zeros(cost.shape)
     for i, (dx, dy) in enumerate(DIRECTIONS[:paths]):
         path = cost.astype(float)
@@ -27,7 +29,7 @@ def by_the_book(cost, p1, p2, paths=8):
                 penalty = np.select([jump == 0, jump == 1], [0, min(p1[y, x, i], p2[y, x, i])], p2[y, x, i])
                 path[y, x] += (last + penalty).min(axis=1) - last.min()
         total += path
-    return total
+    return total.reshape(shape)
 
 
 @pytest.mark.parametrize("paths", [4, 8])
@@ -96,3 +98,22 @@ def test_edge_weights_fall_where_a_path_enters_across_an_edge():
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=r"paths|negative"):
         semi_global_matching(np.ones((2, 3, 4)), **options)
+
+
+@given(seed=seeds)
+def test_labels_on_a_grid_match_the_recurrence_with_costs_clipped(seed):
+    rng = np.random.default_rng(seed)
+    cost = rng.choice([0, 20, 50, BYTE_LIMIT, 255], (4, 6, 3, 5)).astype(np.uint8)
+    p1, p2 = rng.integers(0, 30, (4, 6, 4)), rng.choice([10, 40, BYTE_LIMIT], (4, 6, 4))
+    np.testing.assert_array_equal(flow_sgm(cost, p1, p2), by_the_book(np.minimum(cost, BYTE_LIMIT), p1, p2, 4))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (1, 5, 1, 4), (5, 1, 4, 1)])
+def test_thin_volumes_of_flow(shape):
+    cost = np.random.default_rng(0).integers(0, BYTE_LIMIT, shape, np.uint8)
+    np.testing.assert_array_equal(flow_sgm(cost, 7, 30), by_the_book(cost, 7, 30, 4))
+
+
+def test_flow_sgm_refuses_penalties_for_eight_paths():
+    with pytest.raises(ValueError, match="4 paths"):
+        flow_sgm(np.ones((2, 3, 4, 5), np.uint8), 1, np.ones((2, 3, 8)))

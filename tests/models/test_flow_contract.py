@@ -29,6 +29,8 @@ def test_estimates_run_from_coarse_to_the_input_size_in_float32(name, dtype):
 
 
 def test_other_sizes_are_sent_to_the_estimator(name):
+    if find_method(name).function.framing.stride == 1:
+        pytest.skip("It takes any size.")
     with pytest.raises(ValueError, match=r"jaxcorr\.load takes any size"):
         find_method(name).function.init(jax.random.key(0), jnp.zeros((37, 53, 3)), jnp.zeros((37, 53, 3)))
 
@@ -37,6 +39,8 @@ def test_other_sizes_are_sent_to_the_estimator(name):
 @pytest.mark.rare
 @pytest.mark.full
 def test_it_overfits_a_small_batch(name):
+    if not find_method(name).differentiable:
+        pytest.skip("It does not learn from its flow.")
     estimator = jaxcorr.load(
         name, weights="random", **({"iterations": 2} if "iterations" in find_method(name).defaults else {})
     )

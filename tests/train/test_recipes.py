@@ -209,3 +209,9 @@ def test_each_stage_of_the_stereo_recipes_runs(name, folder, settings, samples, 
 @pytest.mark.full
 def test_each_stage_of_the_flow_example_runs(runs, tmp_path):
     check_a_few_steps(runs, "learned_flow", tmp_path, validate=False, size=(16, 16))
+
+
+@pytest.mark.rare
+@pytest.mark.full
+def test_each_stage_of_the_recipe_for_features_runs(runs, tmp_path):
+    check_a_few_steps(runs, "dc_flow", tmp_path, size=(16, 16), speed=2.0)
