@@ -1,7 +1,8 @@
 """What the methods return. Every array has the size of the input, and is finite everywhere."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import jax
 from jaxtyping import Array, Bool, Float
 
 
@@ -45,6 +46,45 @@ class DepthResult(NamedTuple):
     depth: Float[Array, "*B H W"]
     confidence: Float[Array, "*B H W"]
     valid: Bool[Array, "*B H W"]
+
+    @property
+    def normals(self) -> Float[Array, "*B H W 3"] | None:
+        """Unit normals in the world's axes, towards the camera, if the method estimates them."""
+        return None
+
+
+class OrientedDepthResult(DepthResult):
+    """A `DepthResult` that has `normals`. It still unpacks into three, so that any method fits the same code."""
+
+    _normals: Any
+
+    def __new__(cls, depth: Any, confidence: Any, valid: Any, normals: Any) -> Self:
+        result = tuple.__new__(cls, (depth, confidence, valid))
+        result._normals = normals
+        return result
+
+    @property
+    def normals(self) -> Float[Array, "*B H W 3"]:
+        """Unit normals in the world's axes, towards the camera."""
+        return self._normals
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"normals": self._normals}
+
+    def _replace(self, **fields: Any) -> Self:
+        return type(self)(**self._asdict() | fields)
+
+    __replace__ = _replace
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return (*self, self._normals)
+
+
+jax.tree_util.register_pytree_with_keys(
+    OrientedDepthResult,
+    lambda result: ([(jax.tree_util.GetAttrKey(name), value) for name, value in result._asdict().items()], None),
+    lambda _, fields: OrientedDepthResult(*fields),
+)
 
 
 class Prediction(NamedTuple):

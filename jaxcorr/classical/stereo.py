@@ -52,7 +52,7 @@ def sgm_stereo(
     cost = _census_and_slope_volume(left, right, min_disparity, max_disparity)
     jumps = jnp.maximum(p2 * edge_weights(left, contrast, paths=paths), p1)
     total = semi_global_matching(cost, p1, jumps, paths=paths, limit=BYTE_LIMIT)
-    return _doubt_blank(read_disparity(total, min_disparity=min_disparity, speckle_size=speckle_size), left)
+    return doubt_blank(read_disparity(total, min_disparity=min_disparity, speckle_size=speckle_size), left)
 
 
 @batched
@@ -101,10 +101,10 @@ def belief_propagation_stereo(
     disparity, valid = mend_disparity(
         beliefs - beliefs.min(axis=-1, keepdims=True), label, pair[0], min_disparity=min_disparity
     )
-    return _doubt_blank(StereoResult(disparity, valid * ops.margin_confidence(beliefs, label), valid), greys[0])
+    return doubt_blank(StereoResult(disparity, valid * ops.margin_confidence(beliefs, label), valid), greys[0])
 
 
-def _doubt_blank(result: StereoResult, left: Float[Array, "H W 1"]) -> StereoResult:
+def doubt_blank(result: StereoResult, left: Float[Array, "H W 1"]) -> StereoResult:
     """Where the image is blank, the penalties alone pick a clear winner."""
     texture = ops.box_filter(jnp.abs(ops.derivatives(left, 3)[0]), 5)[..., 0]
     return StereoResult(result.disparity, result.confidence * texture / (texture + 0.002), result.valid & (texture > 0))

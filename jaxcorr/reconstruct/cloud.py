@@ -88,7 +88,8 @@ class _Fusion:
         for name, passed in zip(_FILTERS, (textured, confirmed & crowded, conflicts <= support), strict=True):
             removed[name], keep = np.count_nonzero(keep & ~passed), keep & passed
         fused = (total / (1 + support)).astype(np.float32)
-        points, normals = geometry.depth_to_points(fused, camera), geometry.surface_normals(fused, keep, camera)
+        points, estimated = geometry.depth_to_points(fused, camera), self.maps.read_normals(view)
+        normals = geometry.surface_normals(fused, keep, camera) if estimated is None else _padded(estimated)
 
         for other in self.waiting.intersection(others):
             agrees, their_camera, size = backers[other]
@@ -115,7 +116,8 @@ def fuse(
     agree, or all if there are fewer, and the same of most of the pixels around. The one of visibility wants no
     more neighbours to contradict a point than to support it. A point that an earlier view has added is a duplicate.
 
-    A view's neighbours are its best sources among the `views`, all of which need their depth maps.
+    A view's neighbours are its best sources among the `views`, all of which need their depth maps. Normals are the
+    method's own if it has any, and otherwise those of the fused depth.
     """
     views = list(dict.fromkeys(views))
     parts, fusion, removed = [], _Fusion(maps, views, agreeing), collections.Counter[str]()

@@ -46,6 +46,15 @@ class DepthMaps:
         names = ("depths/{}.pfm", "confidence/{}.pfm", "previews/{}.png", ".jaxcorr/{}.png", ".jaxcorr/{}.json")
         return Files(*(self.folder / name.format(stem) for name in names))
 
+    def _normals_file(self, view: int) -> Path:
+        """Hidden, and only there if the method has normals."""
+        return self.files(view).record.with_suffix(".pfm")
+
+    def _fingerprint(self, view: int) -> str:
+        """Of the results, which a later run with other settings may have replaced in part."""
+        normals = filter(Path.is_file, [self._normals_file(view)])
+        return digest(np.fromfile(file, np.uint8) for file in (*self.files(view)[:-1], *normals))
+
     def check_own(self, view: int) -> None:
         """Raises if a file from elsewhere, such as a true depth, lies where one of the view's would go."""
         files = self.files(view)
@@ -64,9 +73,7 @@ class DepthMaps:
         }
 
         def record() -> bytes:
-            """It covers the results too, which a later run with other settings may have replaced in part."""
-            results = digest(np.fromfile(file, np.uint8) for file in files[:-1])
-            return json.dumps(origin | {"results": results}, default=repr, sort_keys=True).encode()
+            return json.dumps(origin | {"results": self._fingerprint(view)}, default=repr, sort_keys=True).encode()
 
         if all(file.is_file() for file in files) and files.record.read_bytes() == record():
             return False
@@ -79,6 +86,10 @@ class DepthMaps:
         io.write_pfm(files.confidence, result.confidence)
         io.write_image(files.preview, viz.depth_picture(result.depth, valid))
         io.write_image(files.valid, result.valid)
+        if result.normals is None:
+            self._normals_file(view).unlink(missing_ok=True)
+        else:
+            io.write_pfm(self._normals_file(view), result.normals)
         with atomic_write(files.record) as file:
             file.write(record())
         return True
@@ -91,3 +102,10 @@ class DepthMaps:
         """A view's depth, and where the method trusted it."""
         depth, known = io.read_depth(self.files(view).depth)
         return depth, known & (io.read_image(self.files(view).valid) > 0)
+
+    def read_normals(self, view: int) -> Float[np.ndarray, "H W 3"] | None:
+        """A view's normals in the world's axes; None unless they were written together with the depth that is there."""
+        if not all(file.is_file() for file in (*self.files(view), self._normals_file(view))):
+            return None
+        belongs = self._fingerprint(view).encode() in self.files(view).record.read_bytes()
+        return io.read_pfm(self._normals_file(view)) if belongs else None

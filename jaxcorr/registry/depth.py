@@ -11,14 +11,18 @@ from jaxcorr.geometry import Views
 from jaxcorr.models import DepthNetwork
 from jaxcorr.registry.estimators import Estimator
 from jaxcorr.registry.inputs import check_views, to_common_form
-from jaxcorr.results import DepthResult
+from jaxcorr.results import DepthResult, OrientedDepthResult
+
+
+def _depth_result(*fields: Any) -> DepthResult:
+    return (DepthResult if len(fields) == 3 else OrientedDepthResult)(*fields)
 
 
 class DepthEstimator(Estimator, task="mvs"):
     """Depth from calibrated views."""
 
     _advice = "use smaller images or fewer planes"
-    _result = DepthResult
+    _result = _depth_result
 
     def __call__(self, views: Views, *, key: PRNGKeyArray | None = None) -> DepthResult:
         """The depth of the first of the `views`. A method that draws random numbers takes a `key`, or has its own."""
@@ -34,7 +38,10 @@ class DepthEstimator(Estimator, task="mvs"):
             output = self._network(model, views, key)
         else:
             output = self.method.function(views, **self.options, **({} if key is None else {"key": key}))
-        return self._complete(output, DepthResult, views.images.shape[1:3])
+        result = self._complete(output, DepthResult, views.images.shape[1:3])
+        if result.normals is not None:
+            self._check_shape(result.normals, (*result.depth.shape, 3))
+        return result
 
     def _network(self, model: DepthNetwork, views: Views, key: PRNGKeyArray | None) -> DepthResult:
         images = ops.brighten(views.images) if self.options["brighten"] else views.images

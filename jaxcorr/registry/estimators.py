@@ -1,7 +1,7 @@
 """`load`, and what all the estimators that it returns have in common."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 import jax
@@ -36,7 +36,7 @@ class Estimator:
 
     _classes: ClassVar[dict[Task, type["Estimator"]]] = {}
     _advice: ClassVar[str] = "use smaller images"
-    _result: ClassVar[type]
+    _result: ClassVar[Callable[..., Any]]
 
     def __init__(
         self, method: Method, options: dict[str, Any], variables: Variables, weights: str | None = None
@@ -114,12 +114,12 @@ class Estimator:
 
     def _run(self, size: tuple[int, ...], *inputs: Any) -> Any:
         if not is_concrete(self, inputs):
-            return _estimate(self, *inputs)
+            return type(self)._result(*_estimate(self, *inputs))
         job = f"{self.method.name} at {size[1]}x{size[0]}"
         function, arguments = _estimate, (self, *inputs)
         if self.method.is_builtin:  # Of a user's own, we cannot tell when its code has changed.
             function = traces.recalled(function, arguments, (self.method.name, self._flatten()[1][1]))
-        return self._result(*run_if_it_fits(function, arguments, job, self._advice))
+        return type(self)._result(*run_if_it_fits(function, arguments, job, self._advice))
 
     def _check_shape(self, estimate: Array, expected: tuple[int, ...]) -> None:
         if jnp.shape(estimate) != expected:
@@ -133,8 +133,9 @@ class Estimator:
 
 
 @jax.jit
-def _estimate(estimator: Estimator, *inputs: Any) -> Any:
-    return estimator._estimate(*inputs)
+def _estimate(estimator: Estimator, *inputs: Any) -> tuple[Any, ...]:
+    """All fields of the result, also those that it does not unpack into. A stored trace holds only plain tuples."""
+    return tuple(estimator._estimate(*inputs)._asdict().values())
 
 
 def _require_network(method: Method) -> None:

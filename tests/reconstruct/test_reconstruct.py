@@ -1,5 +1,8 @@
 import dataclasses
+import hashlib
+import json
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +17,7 @@ from jaxcorr.cli import main
 from jaxcorr.io import colmap
 from jaxcorr.io.scenes import centre_of
 from jaxcorr.reconstruct import DepthMaps, find_cameras, fuse
+from jaxcorr.results import OrientedDepthResult
 
 
 def reconstruct(scene, folder, estimator):
@@ -171,3 +175,40 @@ def test_programs_are_dropped_after_many_sizes(scene_folder, tmp_path, monkeypat
         maps.scene = dataclasses.replace(scene, max_size=size)
         maps.compute(jaxcorr.load("flat"), 0)
     assert cleared == [32]
+
+
+def test_a_methods_normals_reach_the_cloud_and_never_outlive_its_depth(scene_folder, tmp_path):
+    maps, own = DepthMaps(io.read_scene(scene_folder), tmp_path / "out"), np.float32([0.6, 0, -0.8])
+
+    def flat(views):
+        return jnp.full(views.images.shape[1:3], 2.0)
+
+    def oriented(views):
+        depth = flat(views)
+        return OrientedDepthResult(depth, depth / 2, depth > 0, jnp.broadcast_to(own, (*depth.shape, 3)))
+
+    jaxcorr.register("flat", "mvs", flat)
+    jaxcorr.register("oriented", "mvs", oriented)
+    assert [maps.compute(jaxcorr.load("oriented"), 0) for _ in range(2)] == [True, False]
+    assert (fuse(maps, [0]).normals == own).all()
+    stale = (file := tmp_path / "out/.jaxcorr/00000000.pfm").read_bytes()
+    file.unlink()
+    assert maps.compute(jaxcorr.load("oriented"), 0)
+    assert maps.compute(jaxcorr.load("flat"), 0)
+    assert not file.exists()
+    file.write_bytes(stale)  # As a version that knows of no normals would leave them.
+    assert maps.read_normals(0) is None
+    np.testing.assert_allclose(fuse(maps, [0]).normals.mean(axis=0), [0, 0, -1], atol=1e-3)
+
+
+def test_the_record_of_a_map_without_normals_keeps_its_released_form(scene_folder, tmp_path):
+    jaxcorr.register("flat", "mvs", lambda views: jnp.ones(views.images.shape[1:3]))
+    maps = DepthMaps(io.read_scene(scene_folder), tmp_path / "out")
+    maps.compute(jaxcorr.load("flat"), 0)
+    *results, record = maps.files(0)
+    inputs = b"".join(leaf.tobytes() for leaf in jax.tree.leaves(maps.scene.views(0)))
+    inputs, results = (
+        hashlib.sha256(data).hexdigest()[:16] for data in (inputs, b"".join(map(Path.read_bytes, results)))
+    )
+    expected = {"format": 1, "inputs": inputs, "method": "flat", "options": {"sparse": False}, "results": results}
+    assert record.read_text() == json.dumps(expected)
