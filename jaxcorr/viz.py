@@ -1,6 +1,6 @@
 """Pictures of results, as uint8 RGB. Unknown pixels are black."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import cv2
 import numpy as np
@@ -99,6 +99,31 @@ def error_picture(
     error, known = _known(error, valid)
     octaves = np.log2(np.maximum(np.abs(error) / threshold, 1e-3))
     return _paint(_gradient(octaves, np.linspace(-3, 3, len(_ERROR_STOPS)), _ERROR_STOPS), known)
+
+
+def tracks_picture(image: ArrayLike, history: Iterable[tuple[ArrayLike, ArrayLike]]) -> UInt8[np.ndarray, "H W 3"]:
+    """A frame with a dot on each of its tracks, and the trail that led there. A track's id decides its colour.
+
+    Args:
+        image: Grey or RGB, of uint8, uint16, or values in 0..1.
+        history: The tracks' ids and their `(x, y)` in the last few frames. It ends with this one.
+    """
+    image = np.atleast_3d(image)
+    values = image * (255 / np.iinfo(image.dtype).max if image.dtype.kind == "u" else 255.0)
+    picture = np.ascontiguousarray(
+        np.rint(values[..., [0, 1, 2] if image.shape[2] > 2 else [0] * 3].clip(0, 255)), "u1"
+    )
+    trails: dict[int, list[list[float]]] = {}
+    for ids, positions in history:
+        rows = zip(np.asarray(ids).tolist(), np.asarray(positions).tolist(), strict=True)
+        trails = {track: [*trails.get(track, ()), position] for track, position in rows}
+    hues = np.array(list(trails)) * 0.618034 % 1  # The golden ratio keeps neighbouring ids far apart.
+    colors = 255 * _gradient(hues, np.linspace(0, 1, len(_WHEEL_CORNERS)), _WHEEL_CORNERS)
+    for trail, color in zip(trails.values(), colors.tolist(), strict=True):
+        sixteenths = np.rint(16 * np.array(trail)).astype(np.int32)
+        cv2.polylines(picture, [sixteenths], False, color, 1, cv2.LINE_AA, shift=4)
+        cv2.circle(picture, sixteenths[-1].tolist(), 2 * 16, color, cv2.FILLED, cv2.LINE_AA, shift=4)
+    return picture
 
 
 def show(pictures: Mapping[str, ArrayLike], *, columns: int = 3) -> None:

@@ -7,14 +7,15 @@ from typing import NoReturn
 
 import typer
 
-from jaxcorr.cli import demo, eval, eval_cloud, flow, methods, mvs, records, stereo, train
+from jaxcorr.cli import demo, eval, eval_cloud, flow, methods, mvs, records, stereo, track, train
 from jaxcorr.cli.console import tell
 from jaxcorr.cli.interrupts import exit_on_interrupt
 
 app = typer.Typer(
     help="Optical flow, stereo and multi-view stereo in JAX.", add_completion=False, pretty_exceptions_enable=False
 )
-for _command in (demo.demo, methods.methods, flow.flow, stereo.stereo, mvs.mvs, train.train, records.records):
+_COMMANDS = (demo.demo, methods.methods, flow.flow, track.track, stereo.stereo, mvs.mvs, train.train, records.records)
+for _command in _COMMANDS:
     app.command()(_command)
 app.command("eval")(eval.evaluate)
 app.command()(eval_cloud.eval_cloud)

@@ -2,18 +2,15 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 import jaxcorr
 from jaxcorr.cli import options
 from jaxcorr.cli.console import say, track, working
+from jaxcorr.cli.options import clip_option
 from jaxcorr.cli.paths import check_outputs, picture_outputs, read_pair
-
-
-def _clip_option(*names: str, help: str, **limits: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="For a video or a folder", **limits)
 
 
 def flow(
@@ -30,18 +27,16 @@ def flow(
     method: options.Method = None,
     weights: options.Weights = None,
     settings: options.Settings = None,
-    start: Annotated[int | None, _clip_option(help="The first frame, counted from 0.", min=0)] = None,
-    stop: Annotated[int | None, _clip_option(help="One past the last frame.", min=2)] = None,
-    stride: Annotated[int | None, _clip_option(help="Use only every so many frames.", min=1)] = None,
-    max_size: Annotated[int | None, _clip_option(help="Reduce the frames until no side is longer.", min=1)] = None,
+    start: options.Start = None,
+    stop: options.Stop = None,
+    stride: options.Stride = None,
+    max_size: options.MaxSize = None,
     format: Annotated[
-        Literal["flo", "png", "pfm", "npy"] | None, _clip_option(help="Of the flow files; by default flo.")
+        Literal["flo", "png", "pfm", "npy"] | None, clip_option(help="Of the flow files; by default flo.")
     ] = None,
-    preview_only: Annotated[bool, _clip_option("--preview-only", help="Write no flow files.")] = False,
-    warm_start: Annotated[bool, _clip_option("--warm-start", help="Start each pair from the last one's flow.")] = False,
-    overwrite: Annotated[
-        bool, _clip_option("--overwrite", help="Replace results of other frames or settings.")
-    ] = False,
+    preview_only: Annotated[bool, clip_option("--preview-only", help="Write no flow files.")] = False,
+    warm_start: Annotated[bool, clip_option("--warm-start", help="Start each pair from the last one's flow.")] = False,
+    overwrite: Annotated[bool, clip_option("--overwrite", help="Replace results of other frames or settings.")] = False,
 ) -> None:
     """Find the motion of every pixel from one image to the next, or through a video."""
     from jaxcorr.io.fields import FLOW_SUFFIXES

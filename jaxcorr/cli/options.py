@@ -44,6 +44,17 @@ DepthLine = Annotated[
 CameraScale = Annotated[float | None, typer.Option(help="How many times larger the images are than the cameras say.")]
 
 
+def clip_option(*names: str, help: str, **limits: Any) -> Any:
+    """An option that `--help` lists among those for clips."""
+    return typer.Option(*names, help=help, rich_help_panel="For a video or a folder", **limits)
+
+
+Start = Annotated[int | None, clip_option(help="The first frame, counted from 0.", min=0)]
+Stop = Annotated[int | None, clip_option(help="One past the last frame.", min=2)]
+Stride = Annotated[int | None, clip_option(help="Use only every so many frames.", min=1)]
+MaxSize = Annotated[int | None, clip_option(help="Reduce the frames until no side is longer.", min=1)]
+
+
 def given(**options: Any) -> dict[str, Any]:
     """The options that the user did not leave out."""
     return {name: value for name, value in options.items() if value is not None}
