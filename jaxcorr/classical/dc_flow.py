@@ -22,8 +22,8 @@ def displacement_volume(
     features2: Float[Array, "H W C"],
     radius: tuple[int, int],
     *,
-    scale: Scalar = 64.0,
-    outside: Scalar = 0.5,
+    scale: Scalar = 32.0,
+    outside: Scalar = 0.35,
 ) -> UInt8[Array, "H W V U"]:
     """`scale * (1 - dot product)` for every displacement, rounded and clipped to bytes.
 
@@ -37,7 +37,7 @@ def displacement_volume(
     Examples:
         >>> first, second = jnp.array([[[1.0, 0], [0, 1]]]), jnp.array([[[0.0, 1], [1, 0]]])
         >>> displacement_volume(first, second, (0, 1))[0, 0].tolist()
-        [[32, 64, 0]]
+        [[11, 32, 0]]
     """
     if min(radius) < 0:
         raise ValueError(f"The radius must not be negative, got {radius}.")
@@ -92,13 +92,11 @@ def dc_flow_matches(
     images: Float[Array, "2 H W C"],
     radius: int,
     *,
-    p1: Scalar = 10.0,
+    p1: Scalar = 16.0,
     p2: Scalar = 85.0,
-    contrast: Scalar = 0.1,
+    contrast: Scalar = 0.3,
     tolerance: Scalar = 1.0,
-    speckle_size: int = 10,
-    scale: Scalar = 64.0,
-    outside: Scalar = 0.5,
+    speckle_size: int = 30,
 ) -> tuple[Float[Array, "H W 2"], Bool[Array, "H W"]]:
     """The flow from the first image to the second by `flow_sgm`, and where the flow back agrees with it.
 
@@ -106,7 +104,7 @@ def dc_flow_matches(
         features: Of both images, of unit length.
         images: In 0..1, on the same grid. Their edges make jumps in the flow cheaper.
         radius: The largest `|dx|` and `|dy|`. Memory is 3 bytes for each pixel and displacement.
-        p1: The penalty for a change of one pixel, where features at a right angle cost 64.
+        p1: The penalty for a change of one pixel, where features at a right angle cost 32.
         p2: The penalty for any other, up to 85.
         contrast: See `edge_weights`.
         tolerance: How far from its start the flow back may end, in pixels.
@@ -116,7 +114,7 @@ def dc_flow_matches(
     reach = min(radius, height - 1), min(radius, width - 1)
 
     def one_way(source: Array) -> Float[Array, "H W 2"]:
-        cost = displacement_volume(features[source], features[1 - source], reach, scale=scale, outside=outside)
+        cost = displacement_volume(features[source], features[1 - source], reach)
         jump = jnp.maximum(p2 * edge_weights(ops.to_grey(images[source]), contrast, paths=4), p1)
         return best_displacement(flow_sgm(cost, p1, jump))
 

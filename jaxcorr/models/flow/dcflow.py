@@ -5,7 +5,7 @@ References:
 """
 
 import math
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -14,7 +14,8 @@ from jaxtyping import Array, Float
 
 from jaxcorr import layers, ops
 from jaxcorr.classical.dc_flow import dc_flow_matches
-from jaxcorr.classical.interpolation import interpolate_matches
+from jaxcorr.classical.interpolation import Fit, interpolate_matches
+from jaxcorr.classical.sgm import BYTE_LIMIT
 from jaxcorr.classical.variational import polish_flow
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.ops.resizing import scaled_size
@@ -40,7 +41,7 @@ class DCFlow(FlowNetwork):
     Attributes:
         width: Of the feature network, and of its features.
         max_motion: The largest `|dx|` and `|dy|` that is searched, in pixels of the image.
-        memory: The most that the volumes may take, in GB. Images are matched at a third of their size if that fits,
+        megabytes: The most that the volumes may take. Images are matched at a third of their size if that fits,
             and else at a quarter, a fifth, and so on.
         p1: See `classical.dc_flow_matches`.
         p2: Likewise.
@@ -49,12 +50,12 @@ class DCFlow(FlowNetwork):
 
     width: int = 32
     max_motion: int = 150
-    memory: float = 1.6
-    p1: float = 10.0
-    p2: float = 85.0
-    fit: Literal["affine", "robust"] = "affine"
+    megabytes: int = 1600
+    p1: int = 16
+    p2: int = 85
+    fit: Fit = "robust"
 
-    run_options: ClassVar[tuple[str, ...]] = (*FlowNetwork.run_options, "max_motion", "memory", "p1", "p2", "fit")
+    run_options: ClassVar[tuple[str, ...]] = (*FlowNetwork.run_options, "max_motion", "megabytes", "p1", "p2", "fit")
 
     @nn.nowrap
     def search(self, size: tuple[int, ...]) -> tuple[tuple[int, int], int]:
@@ -68,7 +69,7 @@ class DCFlow(FlowNetwork):
         while True:
             grid, radius = scaled_size(size, 1 / stride), math.ceil(self.max_motion / stride)
             entries = math.prod(side * (2 * min(radius, side - 1) + 1) for side in grid)
-            if _BYTES * entries <= 1e9 * self.memory or entries == 1:
+            if _BYTES * entries <= 10**6 * self.megabytes or entries == 1:
                 return grid, radius
             stride += 1
 
@@ -94,13 +95,15 @@ class DCFlow(FlowNetwork):
     def match(
         self, first: Described, second: Described, initial_flow: Array | None = None, keep_all: bool = False
     ) -> Prediction:
+        if self.p2 > BYTE_LIMIT or self.p1 > self.p2:
+            raise ValueError(f"dc-flow needs p1 <= p2 <= {BYTE_LIMIT}, got {self.p1} and {self.p2}.")
         first, second = lax.stop_gradient((first, second))
         size = first.image.shape[-3:-1]
         grid, radius = self.search(size)
         features = jnp.stack([first.features, second.features], axis=-4)
         images = ops.resize(jnp.stack([first.image, second.image], axis=-4), grid)
-        matches, matched = dc_flow_matches(features, images, radius, p1=self.p1, p2=self.p2)
+        matches, matched = dc_flow_matches(features, images, radius, p1=float(self.p1), p2=float(self.p2))
         pitch = jnp.array([size[1] / grid[1], size[0] / grid[0]])
         dense = interpolate_matches(first.image, pitch * matches, matched, fit=self.fit)
-        flow = polish_flow(first.image, second.image, dense)
+        flow = polish_flow(first.image, second.image, dense, levels=3)
         return Prediction((matches, dense, flow), {"matched": matched}) if keep_all else Prediction((flow,), {})
