@@ -10,10 +10,13 @@ from jaxcorr.geometry.cameras import (
     subsample_camera,
     unproject,
 )
+from jaxcorr.geometry.consensus import ransac
 from jaxcorr.geometry.depth import depth_to_disparity, depth_to_points, disparity_to_depth, motion_field
+from jaxcorr.geometry.epipolar import epipolar_distance, fundamental_matrix
 from jaxcorr.geometry.fusion import Votes, compare_depths, surface_normals
 from jaxcorr.geometry.matching import Metric, compare_views, correlate_views
 from jaxcorr.geometry.probing import probe_depth
+from jaxcorr.geometry.rigid import rigid_motion
 from jaxcorr.geometry.sweep import (
     Views,
     depth_planes,
@@ -39,14 +42,18 @@ __all__ = [
     "depth_to_disparity",
     "depth_to_points",
     "disparity_to_depth",
+    "epipolar_distance",
+    "fundamental_matrix",
     "interpolate_depth",
     "motion_field",
     "plane_homography",
     "plane_sweep_volume",
     "probe_depth",
     "project",
+    "ransac",
     "relative_pose",
     "resize_camera",
+    "rigid_motion",
     "seen_by_any",
     "subsample_camera",
     "surface_normals",

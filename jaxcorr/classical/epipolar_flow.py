@@ -1,0 +1,252 @@
+"""Flow of a scene made of rigid bodies: once a body's fundamental matrix is known, its flow is a stereo problem."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxcorr import ops
+from jaxcorr.classical.interpolation import interpolate_matches
+from jaxcorr.classical.sgm import BYTE_LIMIT, DIRECTIONS, edge_weights, semi_global_matching
+from jaxcorr.classical.top_matches import top_matches
+from jaxcorr.classical.variational import polish_flow
+from jaxcorr.geometry.cameras import homogeneous, transform
+from jaxcorr.geometry.epipolar import fundamental_matrix, plane_and_parallax
+from jaxcorr.ops import Image, Scalar, batched
+from jaxcorr.ops.barrier import materialize
+from jaxcorr.ops.filters import neighbours
+from jaxcorr.ops.resizing import scaled_size
+
+_POINTS = 16384  # At most about so many are matched in 2D.
+_FEWEST_INLIERS = 24
+_CHANCE_COST = 48  # That of unrelated features. Equal ones cost 0.
+_OUTSIDE_COST = 20  # Between a good and a chance match, so that a surface can continue past the second image's edge.
+_FINEST_STEP = 0.25  # Between labels, in cells.
+
+
+class _Lines(NamedTuple):
+    """For each body, the match of `x` at a label is `plane @ x + (label - zero) * step`, in homogeneous pixels."""
+
+    plane: Float[Array, "*N 3 3"]
+    step: Float[Array, "*N 3"]
+    zero: Float[Array, "*N"]
+    found: Bool[Array, "*N"]
+
+    def select(self, body: Int[Array, "h w"]) -> "_Lines":
+        return _Lines(*(field[body] for field in self))
+
+    def start(self, points: Float[Array, "h w 2"]) -> Float[Array, "h w 3"]:
+        """The match at label 0."""
+        return (self.plane * homogeneous(points)[..., None, :]).sum(axis=-1) - self.zero[..., None] * self.step
+
+
+@batched
+def epipolar_flow(
+    image1: Image,
+    image2: Image,
+    masks: Bool[Array, "N H W"] | Bool[Array, "H W"] | None = None,
+    *,
+    features1: Float[Array, "h w F"] | None = None,
+    features2: Float[Array, "h w F"] | None = None,
+    max_motion: int = 256,
+    candidates: int = 30,
+    labels: int = 96,
+    p1: Scalar = 8.0,
+    p2: Scalar = 80.0,
+    key: PRNGKeyArray | None = None,
+) -> Float[Array, "H W 2"]:
+    """Matches in 2D, fits a fundamental matrix to each rigid body, and then matches along its epipolar lines by SGM.
+
+    A body with too few matches for a matrix keeps its 2D matches, and so does a patch whose matches clearly leave the
+    lines, such as a car that has no mask. No motion and a pure rotation are fine: all matches then get one label.
+
+    Args:
+        image1: Grey or RGB.
+        image2: The next frame.
+        masks: Of the objects in `image1` that move on their own. The rest is the background. Masks may be empty; where
+            they overlap, the last counts.
+        features1: A feature map of `image1`, on any grid that covers it as `ops.resize` does. Features are compared by
+            their angle. By default they are small DAISY descriptors at a third of the size.
+        features2: The same of `image2`.
+        max_motion: How far the 2D search reaches along each axis, in pixels.
+        candidates: How many matches each point keeps until its neighbours have voted.
+        labels: How many places along each line are tried. They span the range of the body's 2D matches.
+        p1: SGM's penalty for a step of one label. Unrelated features cost 48, and penalties above 85 count as 85.
+        p2: The penalty for a larger jump, where the image is flat.
+        key: For RANSAC. By default it is always the same.
+
+    Returns:
+        The flow from `image1` to `image2`.
+
+    References:
+        Bai, Luo, Kundu and Urtasun, "Exploiting Semantic Information and Deep Matching for Optical Flow", ECCV 2016.
+        Yamaguchi, McAllester and Urtasun, "Robust Monocular Epipolar Flow Estimation", CVPR 2013.
+    """
+    if (features1 is None) != (features2 is None):
+        raise ValueError("Give both features1 and features2, or neither.")
+    if min(max_motion, candidates) < 1 or not 3 <= labels <= 1024:
+        raise ValueError(
+            f"Need max_motion and candidates from 1, and 3 to 1024 labels, got {max_motion}, {candidates} and {labels}."
+        )
+    if features1 is None or features2 is None:
+        features1, features2 = _describe(image1), _describe(image2)
+    size, grid = image1.shape[:2], features1.shape[:2]
+    features = lax.stop_gradient(jnp.stack([features1, features2]).astype(jnp.float32))
+    features -= features.mean(axis=(0, 1, 2))  # Unrelated features then have a product of about 0.
+    features *= lax.rsqrt((features**2).sum(axis=-1, keepdims=True) + 1e-12)
+    cell = math.sqrt(math.prod(size) / math.prod(grid))
+
+    masks = jnp.zeros((0, *size), bool) if masks is None else masks.astype(bool).reshape(-1, *size)
+    body = (masks * jnp.arange(1, len(masks) + 1)[:, None, None]).max(axis=0, initial=0)
+
+    matches, matched = _mutual_matches(features, math.ceil(max_motion / cell), candidates)
+    matches *= jnp.array([size[1] / grid[1], size[0] / grid[0]])
+    points, owner = _centres(matched.shape, size), _nearest(body, matched.shape)
+    lines, on_line = lax.map(
+        lambda own: _fit_lines(points, points + matches, matched & (owner == own), cell, labels, key),
+        jnp.arange(len(masks) + 1),
+    )
+    free = matched & ~lines.found[owner] | _strays(matched, on_line.any(axis=0))
+
+    cells, owner = _centres(grid, size), _nearest(body, grid)
+    guide = ops.resize(ops.standard_grey(image1), grid)
+    label, valid = _match_along_lines(features, lines.select(owner), owner, guide, size, labels, p1, p2)
+    unbound = _nearest(free, grid)
+    valid &= lines.found[owner] & ~unbound
+    flow = jnp.where(unbound[..., None], _nearest(matches, grid), _follow(lines.select(owner), cells, label) - cells)
+
+    # The background is filled in labels, which are affine on every plane, also far outside the second image.
+    jobs = jnp.stack([flow, jnp.stack([label - lines.zero[0], 0 * label], axis=-1)])
+    flow, parallax = lax.map(
+        lambda job: interpolate_matches(image1, *job), (jobs, jnp.stack([valid | unbound, valid & (owner == 0)]))
+    )
+    pixels = ops.pixel_grid(*size)
+    rigid = _follow(lines.select(jnp.zeros((1, 1), int)), pixels, parallax[..., 0] + lines.zero[0]) - pixels
+    near_free = _nearest(ops.box_filter(free[..., None].astype(float), 5)[..., 0] > 0, size)
+    return polish_flow(image1, image2, jnp.where(((body == 0) & lines.found[0] & ~near_free)[..., None], rigid, flow))
+
+
+def _describe(image: Image) -> Float[Array, "h w F"]:
+    descriptors = ops.daisy(ops.standard_grey(image), 4.0, rings=1, petals=4)
+    return ops.resize(descriptors, scaled_size(image.shape, 1 / 3), antialias=False)
+
+
+def _centres(grid: tuple[int, ...], size: tuple[int, ...]) -> Float[Array, "h w 2"]:
+    """Where the cells of a grid lie on an image that it covers."""
+    return (ops.pixel_grid(*grid) + 0.5) * jnp.array([size[1] / grid[1], size[0] / grid[0]]) - 0.5
+
+
+def _nearest(values: Array, grid: tuple[int, ...]) -> Array:
+    """Resizes without blending."""
+    return jax.image.resize(values, (*grid, *values.shape[2:]), "nearest")
+
+
+def _follow(lines: _Lines, points: Float[Array, "h w 2"], label: Float[Array, "h w"]) -> Float[Array, "h w 2"]:
+    return _in_image(lines.start(points) + label[..., None] * lines.step)
+
+
+def _in_image(points: Float[Array, "*S 3"]) -> Float[Array, "*S 2"]:
+    """The perspective division. Nothing grows more than five times, so a point that passes the camera stays finite."""
+    return points[..., :2] / jnp.maximum(points[..., 2:], 0.2)
+
+
+def _mutual_matches(
+    features: Float[Array, "2 h w F"], radius: int, candidates: int
+) -> tuple[Float[Array, "r c 2"], Bool[Array, "r c"]]:
+    """The motion of a coarser grid, in cells of the features; and where the motion back confirms it."""
+    grid = features.shape[1:3]
+    stride = math.ceil(math.sqrt(math.prod(grid) / _POINTS))
+    points = _centres(scaled_size(grid, 1 / stride), grid).round()
+    forward, backward = lax.map(
+        lambda pair: top_matches(pair[0], pair[1], points, radius=radius, count=candidates), (features, features[::-1])
+    )
+    scale = jnp.array([points.shape[1] / grid[1], points.shape[0] / grid[0]])
+    return forward, ops.forward_backward_check(forward * scale, backward * scale, relative=0.0, absolute=1 / stride**2)
+
+
+def _fit_lines(
+    points1: Float[Array, "r c 2"],
+    points2: Float[Array, "r c 2"],
+    valid: Bool[Array, "r c"],
+    cell: float,
+    labels: int,
+    key: PRNGKeyArray | None,
+) -> tuple[_Lines, Bool[Array, "r c"]]:
+    """The lines of one body, with labels that span its matches; and those of them that lie near the lines."""
+    first, second = points1.reshape(-1, 2), points2.reshape(-1, 2)
+    fundamental, inliers = fundamental_matrix(first, second, valid.ravel(), threshold=cell / 3, key=key)
+    plane, epipole = plane_and_parallax(fundamental, first, second, inliers)
+
+    # A match solves `offset + parallax * lever = 0`. Near the epipole its lever is short, and it says little.
+    start = transform(plane, homogeneous(first))
+    offset, lever = start[:, :2] - second * start[:, 2:], epipole[:2] - second * epipole[2]
+    length = jnp.linalg.norm(lever, axis=1)
+    parallax = -(offset * lever).sum(axis=1) / (length**2 + 1e-12)
+    typical = (length * inliers).sum() / inliers.sum()
+    low, high = jnp.nanquantile(
+        jnp.where(inliers & (length > typical / 4), parallax, jnp.nan), jnp.array([0.005, 0.995])
+    )
+    step = jnp.maximum(1.4 * (high - low) / (labels - 1), _FINEST_STEP * cell / typical)
+    zero = jnp.round((labels - 1) / 2 - (low + high) / 2 / step)
+
+    found = (inliers.sum() >= _FEWEST_INLIERS) & jnp.isfinite(plane.sum() + step + zero)
+    lines = _Lines(
+        jnp.where(found, plane, jnp.eye(3)), jnp.where(found, step * epipole, 0), jnp.where(found, zero, 0), found
+    )
+    near = jnp.linalg.norm(_in_image(start + parallax[:, None] * epipole) - second, axis=1) < cell
+    return lines, valid & near.reshape(valid.shape)
+
+
+def _strays(matched: Bool[Array, "r c"], on_line: Bool[Array, "r c"]) -> Bool[Array, "r c"]:
+    """Matches in a patch where most leave the lines. Wrong ones do that too, but seldom side by side."""
+    off = matched & ~on_line
+    return ops.remove_speckles(jnp.zeros(off.shape), off, max_size=_FEWEST_INLIERS)
+
+
+def _match_along_lines(
+    features: Float[Array, "2 h w F"],
+    lines: _Lines,
+    owner: Int[Array, "h w"],
+    guide: Float[Array, "h w 1"],
+    size: tuple[int, ...],
+    labels: int,
+    p1: Scalar,
+    p2: Scalar,
+) -> tuple[Float[Array, "h w"], Bool[Array, "h w"]]:
+    """Each cell's label, from one SGM for all bodies whose paths start anew at their outlines; and where it is sure."""
+    height, width = owner.shape
+    start, scale = materialize(lines.start(_centres(owner.shape, size))), jnp.array([width / size[1], height / size[0]])
+
+    def target(label: Array) -> Float[Array, "h w 2"]:
+        return materialize((_in_image(start + label[..., None] * lines.step) + 0.5) * scale - 0.5)
+
+    def cost(label: Array) -> Array:
+        points = target(label)
+        other = materialize(ops.sample(features[1], points, fill=None))
+        cosine = (features[0] * other).sum(axis=-1) * lax.rsqrt((other**2).sum(axis=-1) + 1e-6)
+        costs = jnp.where(ops.inside(points, height, width), _CHANCE_COST * (1 - cosine.clip(0, 1)), _OUTSIDE_COST)
+        return costs.round().astype(jnp.uint8)
+
+    around = neighbours(owner, 3)
+    linked = jnp.stack([around[4 - 3 * dy - dx] == owner for dx, dy in DIRECTIONS], axis=-1)
+    jumps = jnp.maximum(p2 * edge_weights(guide, 0.5), p1)
+    volume = jnp.moveaxis(lax.map(cost, jnp.arange(labels)), 0, -1)
+    total = semi_global_matching(volume, linked * p1, linked * jumps, limit=BYTE_LIMIT)
+    label = ops.winner_take_all(total)
+
+    # The left-right check: each cell of the second image takes the cheapest of all the offers that reach it.
+    def index(label: Array) -> Int[Array, "h w"]:
+        x, y = jnp.unstack(target(label).clip(-1, max(height, width)).round().astype(int), axis=-1)
+        return jnp.where((x >= 0) & (x < width) & (y >= 0) & (y < height), y * width + x, owner.size)
+
+    def offer(best: Array, plane: tuple[Array, Array]) -> tuple[Array, None]:
+        return best.at[index(plane[0])].min(plane[1], mode="drop"), None
+
+    planes = jnp.moveaxis(total, -1, 0)
+    best = lax.scan(offer, jnp.full(owner.size, 2**15 - 1, total.dtype), (jnp.arange(labels), planes))[0]
+    taken = planes.min(axis=0) <= best.at[index(label)].get(mode="fill", fill_value=-_CHANCE_COST) + _CHANCE_COST / 2
+    valid = taken & (ops.margin_confidence(total, label) > 0) & (label > 0) & (label < labels - 1)
+    return label, ops.remove_speckles(label, valid, max_size=min(40, owner.size // 16), tolerance=2.0, reach=10)
