@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from jaxcorr.classical.klt import track_points
+from jaxcorr.classical import track_points
 from jaxcorr.data import open_dataset, synthetic
 
 HEADER = ("Samples", "Corners", "Tracker", "Median error", "Over 1 px", "Time a pair", "Ratio to OpenCV")

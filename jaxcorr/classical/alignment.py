@@ -42,9 +42,9 @@ class Plane(NamedTuple):
         x, y = (corner + self.origin).astype(jnp.int32)
         return materialize(lax.dynamic_slice(self.sheet, (y, x), (side, side), allow_negative_indices=False)).ravel()
 
-    def shows(self, x: Float[Array, " P"], y: Float[Array, " P"]) -> Bool[Array, " P"]:
-        """Whether points lie between the image's own pixels."""
-        return (x >= 0) & (x <= self.size[0] - 1) & (y >= 0) & (y <= self.size[1] - 1)
+    def shows(self, x: Float[Array, " P"], y: Float[Array, " P"], margin: int = 0) -> Bool[Array, " P"]:
+        """Whether points lie between the image's own pixels, leaving out `margin` of them on each side."""
+        return (x >= margin) & (x <= self.size[0] - 1 - margin) & (y >= margin) & (y <= self.size[1] - 1 - margin)
 
 
 def lay_out(images: Sequence[Float[Array, "_h _w 1"]], window: int) -> Callable[[int | Int[Array, ""]], Plane]:
@@ -52,7 +52,7 @@ def lay_out(images: Sequence[Float[Array, "_h _w 1"]], window: int) -> Callable[
     border, sizes = window + 2, np.array([image.shape[1::-1] for image in images])
     spare = sizes[:, 0].max() - sizes[:, 0]
     padded = [
-        jnp.pad(image[..., 0], ((border, border), (border, border + extra)), mode="edge")
+        jnp.pad(image[..., 0], ((border, border), (border, border + extra)))
         for image, extra in zip(images, spare.tolist(), strict=True)
     ]
     sheet, tops = materialize(jnp.concatenate(padded)), np.cumsum([0, *map(len, padded[:-1])])
@@ -86,10 +86,10 @@ class Template:
         self.values = square[side:-side]
         self.dx = materialize((square[side + 1 : 1 - side] - square[side - 1 : -1 - side]) / 2)
         self.dy = materialize((square[2 * side :] - square[: -2 * side]) / 2)
+        shown = plane.shows(self.centre[0] + x, self.centre[1] + y, margin=1)  # The outermost pixels have no slope.
         # Left to itself, least squares follows the steepest edge, which is often the outline of another object.
-        steepness = materialize(self.dx**2 + self.dy**2)
+        steepness = materialize(jnp.where(shown, self.dx**2 + self.dy**2, 0))
         steep = _STEEP * _dot(steepness, jnp.asarray(bell / bell.sum())) + _TINY
-        shown = plane.shows(self.centre[0] + x, self.centre[1] + y)
         self.weights = materialize(jnp.where(shown, bell * steep / (steep + steepness), 0))
 
     def align(self, plane: Plane, warp: Warp, iterations: int) -> Warp:
@@ -108,12 +108,16 @@ class Template:
 
         def improve(state: tuple[Warp, Array], _: None) -> tuple[tuple[Warp, Array], None]:
             warp, brightness = state
-            values, shown = self._look(plane, warp)
-            residual = materialize(jnp.where(shown, self.values + brightness - values, 0))
-            step = (inverse * _dot(weighted, residual)).sum(axis=1)
+            step = _dot(inverse, _dot(weighted, self._residual(plane, warp, brightness)))
             return (self._compose(warp, step), brightness - step[2]), None
 
         return lax.scan(improve, (warp, jnp.zeros((), self.values.dtype)), length=iterations)[0][0]
+
+    def mismatch(self, plane: Plane, warp: Warp) -> Float[Array, ""]:
+        """The summed squared difference from what the warp leads to, after the best change of brightness."""
+        residual = self._residual(plane, warp, 0.0)
+        weighted = materialize(self.weights * residual)
+        return _dot(weighted, residual) - weighted.sum() ** 2 / (self.weights.sum() + _TINY)
 
     def similarity(self, plane: Plane, warp: Warp) -> Float[Array, ""]:
         """The normalised correlation with what the warp leads to: 1 is alike, and a flat window gives 0."""
@@ -121,8 +125,13 @@ class Template:
         weights = materialize(jnp.where(shown, self.weights, 0))
         total = weights.sum() + _TINY
         first, second = (materialize(v - _dot(weights, v) / total) for v in (self.values, materialize(values)))
-        energy = _dot(weights, first**2) * _dot(weights, second**2)
-        return _dot(weights, first * second) * lax.rsqrt(energy + _TINY**1.5)
+        first_weighted, second_weighted = materialize((weights * first, weights * second))
+        energy = _dot(first_weighted, first) * _dot(second_weighted, second)
+        return _dot(first_weighted, second) * lax.rsqrt(energy + _TINY**1.5)
+
+    def _residual(self, plane: Plane, warp: Warp, brightness: ops.Scalar) -> Float[Array, " P"]:
+        values, shown = self._look(plane, warp)
+        return materialize(jnp.where(shown, self.values + brightness - values, 0))
 
     def _look(self, plane: Plane, warp: Warp) -> tuple[Float[Array, " P"], Bool[Array, " P"]]:
         """The second image under the warped window, and where it exists."""

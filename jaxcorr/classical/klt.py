@@ -20,12 +20,17 @@ _BLUR = 0.66  # Of the reduced levels, in pixels. Slopes then hold over a longer
 _CUT = 0.1  # If a smaller share of the tracks survives a frame, it shows another scene, and they match by chance.
 
 
+def _reduced_window(window: int) -> int:
+    """A reduced level only has to come near, so its window is smaller."""
+    return 3 * window // 4 | 1
+
+
 class _Pyramid:
-    """An image, and its reductions down to half a window. Those share a sheet, so one compiled loop serves them all."""
+    """An image, and its reductions that hold a window. Those share a sheet, so one compiled loop serves them all."""
 
     def __init__(self, image: Image, window: int, levels: int | None) -> None:
         grey = ops.to_grey(image).astype(jnp.float32)
-        most = max((2 * min(grey.shape[:2]) // window).bit_length(), 1)
+        most = max((min(grey.shape[:2]) // _reduced_window(window)).bit_length(), 1)
         full, *reduced = ops.pyramid(grey, min(levels or most, most))
         self.full, self.reductions = lay_out([full], window)(0), len(reduced)
         self.reduced = lay_out([ops.gaussian_filter(level, _BLUR) for level in reduced] or [full], window)
@@ -35,22 +40,25 @@ def _follow(
     first: _Pyramid, second: _Pyramid, point: Float[Array, "2"], *, window: int, iterations: int, affine: bool
 ) -> tuple[Float[Array, "2"], Float[Array, ""]]:
     """Where one point goes, coarse to fine, and how alike its two windows are."""
-    warp = Warp(jnp.zeros(2, point.dtype), jnp.zeros((2, 2), point.dtype))
-    small = 3 * window // 4 | 1
+    still = Warp(jnp.zeros(2, point.dtype), jnp.zeros((2, 2), point.dtype))
+    small = _reduced_window(window)
 
     def descend(warp: Warp, level: Int[Array, ""]) -> tuple[Warp, None]:
-        """A reduced level only has to come near, so its window is smaller. It covers too many objects to deform."""
+        """On a reduced level, a window covers too many objects to have one deformation."""
         plane = first.reduced(level)
         scale = plane.size / first.full.size
         template = Template(plane, (point + 0.5) * scale - 0.5, small, small / 2.5, affine=False)
         warp = template.align(second.reduced(level), warp._replace(shift=warp.shift * scale), max(iterations - 1, 1))
         return warp._replace(shift=warp.shift / scale), None
 
-    warp, _ = lax.scan(descend, warp, jnp.arange(first.reductions), reverse=True)
+    warp, _ = lax.scan(descend, still, jnp.arange(first.reductions), reverse=True)
     template = Template(first.full, point, window, window / 4, affine)
+    # On the reduced levels, a large object that passes by drags the still background along.
+    dragged = template.mismatch(second.full, still) < template.mismatch(second.full, warp)
+    warp = warp._replace(shift=jnp.where(dragged, 0, warp.shift))
     # A deformation has more to learn than a shift that the reduced levels have nearly found.
     warp = template.align(second.full, warp, 2 * iterations if affine else iterations)
-    moved = point + warp.shift + (warp.deformation * (point - template.centre)).sum(axis=1)
+    moved = point + warp.shift + jnp.matmul(warp.deformation, point - template.centre, precision=lax.Precision.HIGHEST)
     return moved, template.similarity(second.full, warp)
 
 
@@ -64,7 +72,7 @@ def track_points(
     window: int = 15,
     levels: int | None = None,
     iterations: int = 4,
-    min_similarity: Scalar = 0.7,
+    min_similarity: Scalar = 0.8,
     tolerance: Scalar | None = 1.0,
 ) -> Points:
     """Finds where points of the first image are in the second, by aligning a window around each, coarse to fine.
@@ -165,7 +173,7 @@ def update_tracks(
     window: int = 15,
     levels: int | None = None,
     iterations: int = 4,
-    min_similarity: Scalar = 0.7,
+    min_similarity: Scalar = 0.8,
     tolerance: Scalar | None = 1.0,
 ) -> Tracks:
     """One frame of the tracker: moves the tracks, ends those that fail, and starts new ones in the free slots.

@@ -14,9 +14,9 @@ def track(
     video: Annotated[Path, typer.Argument(help="A video, or a folder of frames.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A .csv with the columns track, frame, x and y.")],
     preview: Annotated[Path | None, typer.Option(help="Also write a video with the tracks' trails.")] = None,
-    slots: Annotated[int, typer.Option(help="The most tracks at a time.", min=1, max=100_000)] = 500,
+    slots: Annotated[int, typer.Option(help="The most tracks at a time.", min=1, max=20_000)] = 500,
     detector: Annotated[Literal["shi-tomasi", "harris"], typer.Option(help="What counts as a corner.")] = "shi-tomasi",
-    spacing: Annotated[int, typer.Option(help="The least distance of a new corner from others, in px.", min=1)] = 7,
+    spacing: Annotated[int, typer.Option(help="A new corner's least distance to others, in px.", min=1, max=100)] = 7,
     quality: Annotated[float, typer.Option(help="The weakest corner, as a share of the frame's strongest.")] = 0.01,
     detect_every: Annotated[int, typer.Option(help="Look for new corners every so many frames.", min=1)] = 5,
     motion: Annotated[

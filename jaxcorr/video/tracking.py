@@ -95,7 +95,7 @@ def write_tracks(
     def record(file: BinaryIO) -> Iterator[tuple[Picture, FrameTracks]]:
         nonlocal count
         file.write(b"track,frame,x,y\n")
-        for frame in progress(dataclasses.replace(clip, max_size=None), "Tracking"):
+        for frame in _full_frames(clip, progress):
             reduced = shrink(frame, clip.max_size)
             found = tracker(reduced)
             number = clip.numbers.start + count * clip.numbers.step
@@ -110,6 +110,14 @@ def write_tracks(
         else:
             collections.deque(record(file), maxlen=0)
     return TrackSummary(count, int(tracker.tracks.started))
+
+
+def _full_frames(clip: io.Clip, progress: Progress) -> Iterator[Picture]:
+    """The frames before any reduction. An `OSError` would be blamed on the file that is being written."""
+    try:
+        yield from progress(dataclasses.replace(clip, max_size=None), "Tracking")
+    except OSError as error:
+        raise ValueError(f"{error.filename or clip.path} cannot be read: {error.strerror or error}.") from None
 
 
 def _rescale(found: FrameTracks, old: Picture, new: Picture) -> FrameTracks:

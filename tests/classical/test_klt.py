@@ -74,6 +74,14 @@ def test_windows_that_the_frame_cuts_are_exact_and_points_that_leave_it_are_lost
     np.testing.assert_allclose(positions[:3], points[:3] + np.array([2.5, -1.25]), atol=0.06)
 
 
+def test_faint_still_points_are_not_dragged_along_by_a_bright_object():
+    backdrop, points = waves(seed=1) / 10, GRID * [0.1, 1] + [5, 0]
+    first, second = (np.where(np.arange(WIDTH) < 22 + dx, backdrop, waves((dx, 0))) for dx in (0, 6))
+    positions, valid = track_points(first, second, points)
+    assert valid.all()
+    np.testing.assert_allclose(positions, points, atol=0.01)
+
+
 def test_the_backward_check_alone_rejects_most_false_matches():
     checked, unchecked = (
         track_points(waves(), waves(seed=1), GRID, min_similarity=-1.0, tolerance=limit).valid for limit in (1.0, 1e9)

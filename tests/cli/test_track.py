@@ -79,6 +79,12 @@ def test_a_mistake_gets_one_line_and_leaves_no_file(run, command, message):
     assert [path.name for path in Path().iterdir()] == ["frames"]
 
 
+def test_a_frame_that_cannot_be_read_is_named(run):
+    write_frames(pan(2))
+    Path("frames/2.png").symlink_to("gone.png")
+    assert "frames/2.png cannot be read" in run("frames -o t.csv")[2]
+
+
 def test_the_tracker_takes_frames_in_one_reused_buffer_and_refuses_another_size():
     tracker, buffer, found = video.Tracker(12), np.empty((48, 64, 3), np.uint8), []
     for frame in pan(3):
