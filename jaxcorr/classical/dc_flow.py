@@ -23,7 +23,7 @@ def displacement_volume(
     radius: tuple[int, int],
     *,
     scale: Scalar = 32.0,
-    outside: Scalar = 0.35,
+    outside: Scalar = 0.5,
 ) -> UInt8[Array, "H W V U"]:
     """`scale * (1 - dot product)` for every displacement, rounded and clipped to bytes.
 
@@ -32,12 +32,13 @@ def displacement_volume(
         features2: Likewise.
         radius: The largest `(|dy|, |dx|)`. Label `(v, u)` is `dy = v - radius[0]`, `dx = u - radius[1]`.
         scale: The cost of features at a right angle.
-        outside: What counts as `1 - dot product` where a displacement leaves the frame.
+        outside: What counts as `1 - dot product` where a displacement leaves the frame. If true matches cost more,
+            smoothing sends whole regions there.
 
     Examples:
         >>> first, second = jnp.array([[[1.0, 0], [0, 1]]]), jnp.array([[[0.0, 1], [1, 0]]])
         >>> displacement_volume(first, second, (0, 1))[0, 0].tolist()
-        [[11, 32, 0]]
+        [[16, 32, 0]]
     """
     if min(radius) < 0:
         raise ValueError(f"The radius must not be negative, got {radius}.")
@@ -92,10 +93,11 @@ def dc_flow_matches(
     images: Float[Array, "2 H W C"],
     radius: int,
     *,
-    p1: Scalar = 16.0,
+    p1: Scalar = 6.0,
     p2: Scalar = 85.0,
     contrast: Scalar = 0.3,
     tolerance: Scalar = 1.0,
+    similarity: Scalar = 0.65,
     speckle_size: int = 30,
 ) -> tuple[Float[Array, "H W 2"], Bool[Array, "H W"]]:
     """The flow from the first image to the second by `flow_sgm`, and where the flow back agrees with it.
@@ -108,6 +110,7 @@ def dc_flow_matches(
         p2: The penalty for any other, up to 85.
         contrast: See `edge_weights`.
         tolerance: How far from its start the flow back may end, in pixels.
+        similarity: The least dot product of a valid match. Points that only one image shows may else pair up.
         speckle_size: Regions of at most this many matches that differ from all around them are not valid.
     """
     height, width = features.shape[1:3]
@@ -120,6 +123,7 @@ def dc_flow_matches(
 
     forward, backward = lax.map(one_way, jnp.arange(2))  # One volume at a time.
     valid = ops.forward_backward_check(forward, backward, relative=0.0, absolute=tolerance**2)
+    valid &= (features[0] * ops.warp(features[1], jnp.round(forward))).sum(axis=-1) > similarity
     for component in jnp.unstack(forward, axis=-1):
         valid = ops.remove_speckles(component, valid, max_size=speckle_size)
     return forward, valid

@@ -51,9 +51,9 @@ class DCFlow(FlowNetwork):
     width: int = 32
     max_motion: int = 150
     megabytes: int = 1600
-    p1: int = 16
+    p1: int = 6
     p2: int = 85
-    fit: Fit = "robust"
+    fit: Fit = "affine"
 
     run_options: ClassVar[tuple[str, ...]] = (*FlowNetwork.run_options, "max_motion", "megabytes", "p1", "p2", "fit")
 
@@ -104,6 +104,6 @@ class DCFlow(FlowNetwork):
         images = ops.resize(jnp.stack([first.image, second.image], axis=-4), grid)
         matches, matched = dc_flow_matches(features, images, radius, p1=float(self.p1), p2=float(self.p2))
         pitch = jnp.array([size[1] / grid[1], size[0] / grid[0]])
-        dense = interpolate_matches(first.image, pitch * matches, matched, fit=self.fit)
-        flow = polish_flow(first.image, second.image, dense, levels=3)
+        dense = interpolate_matches(first.image, pitch * matches, matched, fit=self.fit, neighbours=64)
+        flow = polish_flow(first.image, second.image, dense, levels=4)
         return Prediction((matches, dense, flow), {"matched": matched}) if keep_all else Prediction((flow,), {})
