@@ -43,9 +43,9 @@ TRACKERS = {
 """All track one way, from uint8 frames to a NumPy array, and build both pyramids."""
 
 
-def _case(first: Any, second: Any, truth: Any) -> Case:
+def _case(frames: Any, truth: Any) -> Case:
     """The corners are OpenCV's, wherever the flow is known, occluded or not."""
-    first, second = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in (first, second))
+    first, second = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in frames[:2])
     flow, known = truth
     corners = cv2.goodFeaturesToTrack(first, _CORNERS, 0.01, 7, mask=known.astype(np.uint8)).reshape(-1, 2)
     x, y = corners.T.astype(int)
@@ -55,10 +55,11 @@ def _case(first: Any, second: Any, truth: Any) -> Case:
 def cases(samples: Path | None) -> dict[str, list[Case]]:
     """The real samples where there are some, and otherwise generated scenes."""
     if samples is None:
-        return {"Generated": [_case(*synthetic.flow_pair(240, 320))]}
+        *frames, truth = synthetic.flow_pair(240, 320)
+        return {"Generated": [_case(frames, truth)]}
     sets = {"Middlebury": ("middlebury-flow", "flow/middlebury"), "Sintel": ("sintel", "flow/sintel")}
     opened = {title: open_dataset(name, samples / folder).samples for title, (name, folder) in sets.items()}
-    return {title: [_case(*each.inputs()[:2], each.truth()) for each in own] for title, own in opened.items()}
+    return {title: [_case(each.inputs(), each.truth()) for each in own] for title, own in opened.items()}
 
 
 def errors(tracker: Callable[..., Any], chosen: list[Case]) -> np.ndarray:
