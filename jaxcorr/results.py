@@ -68,10 +68,10 @@ class OrientedDepthResult(DepthResult):
         """Unit normals in the world's axes, towards the camera."""
         return self._normals
 
-    def _asdict(self) -> dict[str, Any]:
+    def _asdict(self) -> dict[str, Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
         return super()._asdict() | {"normals": self._normals}
 
-    def _replace(self, **fields: Any) -> Self:
+    def _replace(self, **fields: Any) -> Self:  # pyright: ignore[reportIncompatibleMethodOverride]
         return type(self)(**self._asdict() | fields)
 
     __replace__ = _replace

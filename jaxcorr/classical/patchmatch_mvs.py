@@ -22,10 +22,10 @@ _LEVELS = (
     Level(stride=3, radius=2, spacing=2, rounds=3, jumps=(3, 1), guesses=3, reach=4.0, stiffness=1.0),
     Level(stride=1, radius=1, spacing=2, rounds=1, jumps=(3,), guesses=0, reach=None, stiffness=2.0),
 )
-_UNSEEN_COST = 0.5  # Between a good and a chance match, so that leaving a source's frame neither wins nor loses.
+_UNSEEN_COST = 0.8  # About that of a chance match. If it were lower, planes would flee from the sources' frames.
 _NOISE = 1e-5  # A window whose variance is lower is flat.
-_GOOD_COST = 0.25
-_LEAST_TRUST = 0.05
+_GOOD_COST = 0.25  # At this cost, the trust in a source has fallen by a factor of e.
+_LEAST_TRUST = 0.03  # So that a source which was dropped for a wrong plane can come back.
 _MIN_CONFIDENCE = 0.55
 
 
@@ -39,7 +39,7 @@ class _Source(NamedTuple):
 
 @batched
 def patchmatch_mvs(
-    views: Views, *, smoothness: Scalar = 0.1, contrast: Scalar = 0.4, key: PRNGKeyArray | None = None
+    views: Views, *, smoothness: Scalar = 0.1, contrast: Scalar = 0.6, key: PRNGKeyArray | None = None
 ) -> OrientedDepthResult:
     """Finds for each pixel the slanted plane on which the sources that see it agree. It has no gradient.
 
@@ -77,15 +77,17 @@ def patchmatch_mvs(
     planes, windows = search_planes(matcher, greys[0, ..., 0], guide, span, key, _LEVELS, smoothness, contrast)
     costs, leverage = _costs(sources, windows, planes), _leverage(sources, windows, planes)
     depth = (parallax / planes[0]).clip(near, far)
-    agreement = ops.box_filter(
-        sum(_select_views(costs, leverage) * (1 - costs) * (10 * leverage).clip(max=1))[..., None], 5
-    )[..., 0]
+    # A match says little if the source barely moves, against the others or over the whole range.
+    telling = (leverage * jnp.minimum(span[1] - span[0], 10)).clip(max=1)
+    agreement = (_select_views(costs, leverage) * (1 - costs) * telling).sum(axis=0)
+    agreement = ops.box_filter(agreement[..., None], 5)[..., 0]
     confidence = jnp.where(geometry.seen_by_any(depth, cameras), agreement.clip(0, 1), 0)
     return OrientedDepthResult(depth, confidence, confidence > _MIN_CONFIDENCE, _normals(planes, reference))
 
 
 def _matcher(sources: _Source, windows: Windows, best: Planes) -> Cost:
     trust = _select_views(_costs(sources, windows, best), _leverage(sources, windows, best))
+    # Python's sum is one vector loop on a CPU, unlike a reduction over the first axis.
     return lambda planes: sum(trust * _costs(sources, windows, planes), jnp.zeros(()))
 
 

@@ -151,7 +151,7 @@ def test_sources_without_a_baseline_neither_decide_nor_give_confidence():
 def test_the_key_changes_the_search_but_not_its_answer():
     views, estimator = synthetic.calibrated_views(*SIZE)[0], jaxcorr.load("patchmatch-mvs")
     first, second = (estimator(views, key=jax.random.key(seed)).depth for seed in (1, 2))
-    assert 0 < np.median(np.abs(first / second - 1)) < 0.01
+    assert 0 < np.median(np.abs(1 / first - 1 / second)) * 0.2 * max(SIZE) < 0.1  # In pixels.
 
 
 def test_a_result_with_normals_unpacks_into_three_and_keeps_them(tmp_path, monkeypatch):
