@@ -105,10 +105,10 @@ def _check_size(source: str, stated: Sequence[float], size: tuple[int, int]) -> 
 def _check_middle(source: str, intrinsics: Float[np.ndarray, "3 3"], size: tuple[int, int]) -> None:
     """For a file that states no size."""
     x, y = intrinsics[:2, 2]
-    if not (0.33 < x / size[1] < 0.67 and 0.3 < y / size[0] < 0.7):
+    if not (0.42 < x / size[1] < 0.58 and 0.35 < y / size[0] < 0.65):
         raise ValueError(
             f"{source} has a principal point of ({x:.0f}, {y:.0f}), far from the middle of {_text(size)} images. "
-            "Use a calibration of that size, or state the size in it."
+            "Use a calibration of that size; if it is one, add image_width and image_height to it."
         )
 
 

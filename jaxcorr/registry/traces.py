@@ -15,6 +15,7 @@ from typing import Any
 
 import flax
 import jax
+import psutil
 
 from jaxcorr.io.files import atomic_write
 
@@ -26,10 +27,13 @@ folder: Path | None = None
 
 
 @functools.cache
-def _origin() -> str:
+def _origin() -> str | None:
+    """None if a file has changed since this process began, and so may not hold the code that is running."""
     stamps = [
         (str(file), (stat := file.stat()).st_mtime_ns, stat.st_size) for file in Path(__file__).parents[1].rglob("*.py")
     ]
+    if max(changed for _, changed, _ in stamps) > 1e9 * psutil.Process().create_time():
+        return None
     return repr((sorted(stamps), sys.version, jax.__version__, flax.__version__))
 
 
@@ -72,7 +76,7 @@ def recalled(function: Callable[..., Any], arguments: tuple[Any, ...], options: 
 
     The `repr` of the `options` must tell all that the arguments hold beside their arrays. The result is a plain tuple.
     """
-    if folder is None:
+    if folder is None or _origin() is None:
         return function
     leaves, tree = jax.tree.flatten(arguments)
     types, settings = tuple(map(jax.typeof, leaves)), [getattr(jax.config, name) for name in _SETTINGS]

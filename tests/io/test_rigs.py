@@ -127,6 +127,7 @@ def test_kittis_rectified_images_stay_and_their_folders_choose_the_cameras(prefi
         ({"D2": D2[:3]}, "D2 needs 4 or 5"),
         ({"K1": 2 * K1}, "more than once"),
         ({"M1": K1 * [[2], [2], [1]]}, "far from the middle of 128x96"),
+        ({"M1": K1 / [[1.25], [1.25], [1]]}, "far from the middle of 128x96"),
         ({"image_width": 256, "image_height": 192}, "describes 256x192 images, but these are 128x96"),
         ({"model": "fisheye"}, "fisheye"),
     ],
