@@ -35,13 +35,18 @@ nav:
       - command-line.md
       - python.md
   - Tasks:
+      - large-motion.md
       - video.md
+      - tracking.md
+      - motion.md
       - stereo-rigs.md
       - multi-view.md
       - evaluation.md
       - deployment.md
   - Models:
       - networks.md
+      - dc-flow.md
+      - patchmatch.md
       - stereo-networks.md
       - mvs-networks.md
       - solvers-as-layers.md

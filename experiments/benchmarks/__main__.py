@@ -9,11 +9,34 @@ from pathlib import Path
 import jax
 
 import jaxcorr
-from experiments.benchmarks import accuracy, scenes, solvers, speed, training, unsupervised, video, whole
+from experiments.benchmarks import (
+    accuracy,
+    motion,
+    scenes,
+    solvers,
+    speed,
+    tracking,
+    training,
+    unsupervised,
+    video,
+    whole,
+)
 from experiments.benchmarks.contenders import available
 from jaxcorr.registry import TASKS, find_method
 
-_PARTS = ("accuracy", "speed", "whole", "video", "scenes", "solvers", "training", "large-step", "unsupervised")
+_PARTS = (
+    "accuracy",
+    "speed",
+    "whole",
+    "video",
+    "scenes",
+    "tracking",
+    "motion",
+    "solvers",
+    "training",
+    "large-step",
+    "unsupervised",
+)
 _CHECKPOINTS = {
     "mc-cnn": "mccnn-fast-middlebury.pt",
     "mvsnet": "mvsnet.ckpt",
@@ -49,6 +72,10 @@ def main() -> None:
     samples = Path(folder, "data") if (folder := os.environ.get("JAXCORR_SAMPLES")) else None
     jax.config.update("jax_platforms", "cpu")  # An accelerator is left to the workers.
 
+    def asked(part: str) -> bool:
+        """For a part that `--method` does not choose from."""
+        return options.only == part or not (options.only or options.method)
+
     print(f"JAX {jax.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
     pythons = {"peers": options.peers, "torch_peers": options.torch}
     weights = _usable_weights(methods, samples)
@@ -60,7 +87,7 @@ def main() -> None:
             _print_table(["Method", *(column.title for column in columns)], rows)
     if options.only in (None, "speed"):
         _print_table(speed.HEADER, (row for name in methods for row in speed.rows(name, pythons, options.repeats)))
-    if options.only == "whole" or not (options.only or options.method):
+    if asked("whole"):
         _print_table(whole.START_HEADER, whole.start_rows(min(options.repeats, 7)))
         _print_table(whole.SCALE_HEADER, whole.scale_rows(min(options.repeats, 3)))
     streamed = {name: file for name, file in weights.items() if name in ("variational", "raft-small")}
@@ -68,14 +95,18 @@ def main() -> None:
         _print_table(video.HEADER, video.rows(streamed, samples))
     if options.only in (None, "scenes") and "plane-sweep" in methods:
         _print_table(scenes.HEADER, scenes.rows())
-    if options.only == "solvers" or not (options.only or options.method):
+    if asked("tracking"):
+        _print_table(tracking.HEADER, tracking.rows(samples, options.repeats))
+    if asked("motion"):
+        _print_table(motion.HEADER, motion.rows(samples))
+    if asked("solvers"):
         _print_table(solvers.HEADER, solvers.rows(options.repeats))
     if options.only in (None, "training") and "raft-small" in methods:
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats))
         _print_table(training.WAIT_HEADER, training.wait_rows())
     if options.only == "large-step":  # It needs an accelerator.
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats, large=True))
-    if options.only == "unsupervised" or not (options.only or options.method):
+    if asked("unsupervised"):
         _print_table(unsupervised.MASK_HEADER, unsupervised.mask_rows())
         _print_table(unsupervised.HEADER, unsupervised.rows())
 

@@ -16,13 +16,19 @@ from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.resizing import scaled_size
 
 _SMALLEST = 20  # The shortest side of a level.
-_SPACING = 4  # A patch is 3x3 descriptors, this many pixels of their level apart.
+_SPACING = 3  # A patch is 3x3 descriptors, this many pixels of their level apart.
+_RADIUS = 64  # Of the widest random search, in pixels of each level.
+_LOYALTY = 20  # How many bits better a match must be, if it is far from the last level's.
 _TOLERANCE = 2.0  # How far, in pixels, a match may be from undoing the one that comes back.
-_SPECKLE = 12  # A region of at most this many seeds that move alike is a chance match.
-_BLUR = 0.7
-_SCALES = ((1, 1 / 4, 1 / 16), (1 / 2, 1 / 8, 1e-9), (1e-9,))
-_JUMPS = ((1,), (3,), (1,))
-_NARROW = 4.0
+_WORST = 80  # Of a valid match's 216 bits, at most this many differ; by chance, half do.
+_DOUBT = 50  # And this many fewer if it spans the image, since a wide search finds more that look alike.
+_SPECKLE = 20  # A region of at most this many seeds that move alike is a chance match.
+
+# The rounds at each level. Scales are shares of the radius, but for one that stands for the other image's offer.
+_OFFER, _PIXEL = 2, 1 / _RADIUS
+_WIDE = (*[1] * 8, *[1 / 2] * 4, 1 / 4, 1 / 8, 1 / 16, _PIXEL)
+_SCALES = (_OFFER, *_WIDE), _WIDE, _WIDE, (1 / 4, 1 / 16, 1 / 32, _PIXEL), (1 / 32, _PIXEL), (_PIXEL,), (_PIXEL,)
+_JUMPS = (1,), (1,), (1,), (4, 1), (2,), (1,), (1,)
 
 
 class Matches(NamedTuple):
@@ -42,7 +48,7 @@ def cpm_matches(image1: Image, image2: Image, *, step: int = 4, key: PRNGKeyArra
     """Finds where a grid of patches went, however far, to a whole pixel. It has no gradient.
 
     Every level has all the seeds, so that small objects keep theirs. A match is valid if the search from the second
-    image leads back to it, and enough of its neighbours agree.
+    image leads back to it, the patches are alike, and enough of its neighbours agree.
 
     Args:
         image1: Grey or RGB.
@@ -57,18 +63,30 @@ def cpm_matches(image1: Image, image2: Image, *, step: int = 4, key: PRNGKeyArra
         raise ValueError(f"Need a step from 1 and images of one shape, got {step}, {image1.shape} and {image2.shape}.")
     size, grid = image1.shape[:2], scaled_size(image1.shape, 1 / step)
     count = 1 + max(int(math.log2(min(size) / _SMALLEST)), 0)
-    greys = ops.standard_grey(lax.stop_gradient(jnp.stack([ops.to_float(image1), ops.to_float(image2)])))
-    levels = ops.pyramid(ops.gaussian_filter(greys, _BLUR), count)[::-1]
+    greys = lax.stop_gradient(jnp.stack([ops.to_grey(image1), ops.to_grey(image2)]))
+    levels = ops.pyramid(ops.gaussian_filter(greys, 1.0), count)[::-1]
     sizes = np.array([level.shape[1:3] for level in levels], np.int32)
     tables = lax.map(lambda own: jnp.concatenate([_describe(level).ravel() for level in own]), levels)
 
-    keys = jax.random.split(jax.random.key(0) if key is None else key)
-    forward, backward = lax.map(lambda job: _search(*job, sizes, grid), (tables, tables[::-1], keys))
+    # All levels lie in one flat array, so that the search compiles once. The last is searched twice, to trade offers.
+    lengths, order = (sizes + 2 * _SPACING).prod(axis=1, dtype=np.int32), [*range(count), count - 1]
+    firsts, keys = np.cumsum(lengths, dtype=np.int32) - lengths, jax.random.key(0) if key is None else key
+
+    def refine(state: tuple[Array, Array], level: tuple[Array, Array, Array]) -> tuple[tuple[Array, Array], Array]:
+        jobs = tables, tables[::-1], state[0], state[1][::-1], level[2]
+        flows, offers, costs = lax.map(lambda job: _search(*job, *level[:2]), jobs)
+        return (flows, offers), costs[0]
+
+    still = jnp.zeros((2, 2, *grid), jnp.float32)
+    searches = firsts[order], sizes[order], jax.random.split(keys, (count + 1, 2))
+    (flows, _), costs = lax.scan(refine, (still, still), searches)
+    forward, backward = jnp.round(jnp.moveaxis(flows, 1, -1) * sizes[-1, ::-1])
     cells = jnp.array([grid[1] / size[1], grid[0] / size[0]])
     ends = ops.pixel_grid(*grid) + forward * cells
     miss = jnp.linalg.norm(forward + ops.sample(backward, ends, fill=None), axis=-1)
     valid = ops.inside(ends, *grid) & (miss <= _TOLERANCE)
-    projected = forward[..., 0] + 0.7 * forward[..., 1]
+    valid &= costs[-1] + _DOUBT / max(size) * jnp.linalg.norm(forward, axis=-1) <= _WORST
+    projected = forward[..., 0] + 0.7 * forward[..., 1]  # Unrelated matches seldom agree even in one direction.
     return Matches(forward, ops.remove_speckles(projected, valid, max_size=_SPECKLE, tolerance=3.0))
 
 
@@ -81,43 +99,52 @@ def _describe(grey: Float[Array, "H W 1"]) -> UInt32[Array, "h w"]:
 def _search(
     own: UInt32[Array, " N"],
     other: UInt32[Array, " N"],
+    flow: Float[Array, "2 h w"],
+    offer: Float[Array, "2 h w"],
     key: PRNGKeyArray,
-    sizes: Int[np.ndarray, "L 2"],
-    grid: tuple[int, int],
-) -> Float[Array, "h w 2"]:
-    """The descriptors of all levels lie in one flat array, coarsest first, so that the search compiles once."""
+    first: Int[Array, ""],
+    size: Int[Array, "2"],
+) -> tuple[Float[Array, "2 h w"], Float[Array, "2 h w"], Int[Array, "h w"]]:
+    """A better flow at the level that starts at `first`, its offer to the other image, and its costs.
+
+    Flows are in shares of the image's sides, and so hold at any level.
+    """
+    grid, sides, pitch = flow.shape[1:], size[::-1, None, None], size[1] + 2 * _SPACING
     shares = (jnp.moveaxis(ops.pixel_grid(*grid), -1, 0) + 0.5) / jnp.array(grid[::-1])[:, None, None]
+    seeds, start, offered = materialize(
+        [jnp.int32(shares * sides), *(jnp.int32(jnp.round(f * sides)) for f in (flow, offer))]
+    )
 
-    def refine(flow: Float[Array, "2 h w"], level: tuple[Array, ...]) -> tuple[Array, None]:
-        """The `flow` is in shares of the image's sides."""
-        first, (height, width), radius, key = level
-        sides, pitch = jnp.stack([width, height])[:, None, None], width + 2 * _SPACING
-        seeds = materialize((shares * sides).astype(jnp.int32))
+    def patches(table: Array, points: Int[Array, "2 h w"]) -> list[UInt32[Array, "h w"]]:
+        x, y = points.clip(0, sides - 1)
+        corner = materialize(first + y * pitch + x)
+        places = (corner + _SPACING * (row * pitch + column) for row, column in np.ndindex(3, 3))
+        return [table.at[place].get(mode="promise_in_bounds", wrap_negative_indices=False) for place in places]
 
-        def patches(table: Array, points: Int[Array, "2 h w"]) -> list[UInt32[Array, "h w"]]:
-            x, y = points.clip(0, sides - 1)
-            corner = materialize(first + y * pitch + x)
-            places = (corner + _SPACING * (row * pitch + column) for row, column in np.ndindex(3, 3))
-            return [table.at[place].get(mode="promise_in_bounds", wrap_negative_indices=False) for place in places]
+    wanted = materialize(patches(own, seeds))
 
-        wanted = materialize(patches(own, seeds))
+    def cost(flow: Int[Array, "2 h w"]) -> Int[Array, "h w"]:
+        bits = sum(lax.population_count(a ^ b) for a, b in zip(wanted, patches(other, seeds + flow), strict=True))
+        away = jnp.maximum(*jnp.abs(flow - start))
+        return jnp.int32(bits) + (first > 0) * (2 * (away - 2)).clip(0, _LOYALTY)
 
-        def cost(flow: Int[Array, "2 h w"]) -> Int[Array, "h w"]:
-            bits = sum(lax.population_count(a ^ b) for a, b in zip(wanted, patches(other, seeds + flow), strict=True))
-            return jnp.int32(bits)
+    def perturb(key: PRNGKeyArray, flow: Int[Array, "2 h w"], scale: Float[Array, ""]) -> Int[Array, "2 h w"]:
+        far, bits = jnp.int32(scale * _RADIUS), jax.random.bits(key, grid, jnp.uint32)
+        moved = flow + (jnp.int32(jnp.stack([bits >> 16, bits & 0xFFFF])) * (2 * far + 1) >> 16) - far
+        return jnp.where(scale == _OFFER, offered, (seeds + moved).clip(0, sides - 1) - seeds)
 
-        def perturb(key: PRNGKeyArray, flow: Array, scale: Array) -> Array:
-            far = jnp.maximum(scale * radius, 1).astype(jnp.int32)
-            bits = jax.random.bits(key, grid, jnp.uint32)
-            moved = flow + (jnp.int32(jnp.stack([bits >> 16, bits & 0xFFFF])) * (2 * far + 1) >> 16) - far
-            return (seeds + moved).clip(0, sides - 1) - seeds
+    best, costs = patchmatch(cost, perturb, start, key, jumps=_JUMPS, scales=_SCALES)
+    flow = jnp.float32(best / sides)
+    return flow, _reverse(flow, shares + flow, costs), costs
 
-        start = jnp.round(flow * sides).astype(jnp.int32)
-        return patchmatch(cost, perturb, start, key, jumps=_JUMPS, scales=_SCALES)[0] / sides, None
 
-    lengths = (sizes + 2 * _SPACING).prod(axis=1, dtype=np.int32)
-    radii = np.full(len(sizes), sizes[0].max() / _NARROW, np.float32)
-    radii[0] = sizes[0].max() / 2
-    levels = np.cumsum(lengths, dtype=np.int32) - lengths, sizes, radii, jax.random.split(key, len(sizes))
-    flow = lax.scan(refine, jnp.zeros((2, *grid), jnp.float32), levels)[0]
-    return jnp.round(jnp.moveaxis(flow, 0, -1) * sizes[-1, ::-1])
+def _reverse(
+    flow: Float[Array, "2 h w"], ends: Float[Array, "2 h w"], costs: Int[Array, "h w"]
+) -> Float[Array, "2 h w"]:
+    """For each cell, the way back of the best match that ends in it. So an object need be found from one side only."""
+    (height, width), costs = costs.shape, costs.ravel()
+    x, y = (jnp.int32(end * side).clip(0, side - 1) for end, side in zip(ends, (width, height), strict=True))
+    cell = (y * width + x).ravel()
+    wins = costs == jnp.full_like(costs, costs.max()).at[cell].min(costs)[cell]
+    winner = jnp.zeros_like(cell).at[cell].max(jnp.where(wins, jnp.arange(cell.size, dtype=cell.dtype), 0))
+    return -flow.reshape(2, -1)[:, winner].reshape(flow.shape)

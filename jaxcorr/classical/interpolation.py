@@ -39,8 +39,8 @@ def interpolate_matches(
     *,
     fit: Fit = "affine",
     neighbours: int = 32,
-    reach: Scalar = 60.0,
-    edge: Scalar = 100.0,
+    reach: Scalar = 120.0,
+    edge: Scalar = 200.0,
 ) -> Float[Array, "H W 2"]:
     """Gives every pixel the affine motion of the matches nearest to it, where crossing an edge counts as a long way.
 
@@ -79,12 +79,12 @@ def interpolate_points(
     *,
     fit: Fit = "affine",
     neighbours: int = 32,
-    reach: Scalar = 60.0,
-    edge: Scalar = 100.0,
+    reach: Scalar = 120.0,
+    edge: Scalar = 200.0,
 ) -> Float[Array, "H W 2"]:
     """`interpolate_matches` for a list: the `(x, y)` of `points` in `image` match the `targets` in the second frame.
 
-    Matches that are not `valid`, not finite or outside `image` are left out. Those in one cell of 4x4 pixels are averaged.
+    Any that is not `valid`, not finite or outside `image` is left out. Those in one 4x4 cell are averaged.
     """
     size, grid = image.shape[:2], scaled_size(image.shape, 1 / _CELL)
     usable = ops.inside(points, *size) & jnp.isfinite(targets).all(axis=-1) & (True if valid is None else valid)

@@ -187,12 +187,9 @@ def _add_matches(
     """The robust distance from the matches. Its weight fades to zero at the full size, where the images know better."""
     scale = jnp.stack([level.width / size[1], level.height / size[0]])[:, None, None]
     miss = flow - scale * sums[:2] / (sums[2] + 1e-6)
-    weight = (1 - scale[0]) ** FADE * sums[2] * level.covers() * _robust_weight(_squared_norm(miss), MEPS)
+    weight = (1 - scale[0]) ** 2 * sums[2] * level.covers() * _robust_weight(_squared_norm(miss), 0.5)
     xx, xy, yy, xt, yt = tensor
     return materialize(MotionTensor(xx + weight, xy, yy + weight, xt + weight * miss[0], yt + weight * miss[1]))
-
-
-FADE, MEPS = 2, 0.5
 
 
 def _step(

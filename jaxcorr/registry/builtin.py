@@ -29,6 +29,30 @@ register(
     minimum={"window": 3, "damping": 1e-9, "warps": 1},
 )
 register(
+    "epicflow",
+    "flow",
+    classical.epic_flow,
+    differentiable=True,
+    description="For large motion: PatchMatch matches, interpolated within edges, then refined",
+    minimum={"smoothness": 0, "step": 1},
+)
+register(
+    "deepflow",
+    "flow",
+    classical.deep_flow,
+    differentiable=True,
+    description="For large motion: the variational energy with a term for PatchMatch matches",
+    minimum={"smoothness": 0, "matching": 0, "step": 1},
+)
+register(
+    "dc-flow",
+    "flow",
+    models.DCFlow(),
+    description="Network: learned features, a full 4D cost volume and Flow-SGM; no download",
+    minimum={"width": 1, "max_motion": 1, "megabytes": 1, "p1": 0, "p2": 0},
+    published=published_flow.DC_FLOW_WEIGHTS,
+)
+register(
     "raft",
     "flow",
     models.RAFT(design=models.RAFT_LARGE),
@@ -99,6 +123,13 @@ register(
     minimum={"slope": 0, "cap": 0, "contrast": 1e-6, "iterations": 1, "levels": 1},
 )
 register(
+    "patchmatch-stereo",
+    "stereo",
+    classical.patchmatch_stereo,
+    description="PatchMatch for a slanted plane at every pixel",
+    minimum={"smoothness": 0, "contrast": 1e-6},
+)
+register(
     "mc-cnn",
     "stereo",
     models.MCCNN(),
@@ -130,6 +161,13 @@ register(
     classical.plane_sweep,
     description="ZNCC against the best source views, then semi-global matching",
     minimum={"planes": 2, "window": 3, "p1": 0, "p2": 0, "contrast": 1e-6},
+)
+register(
+    "patchmatch-mvs",
+    "mvs",
+    classical.patchmatch_mvs,
+    description="PatchMatch for depth and normals, with sources chosen for each pixel",
+    minimum={"smoothness": 0, "contrast": 1e-6},
 )
 register(
     "mvsnet",

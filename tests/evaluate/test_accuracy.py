@@ -23,6 +23,8 @@ pytestmark = [pytest.mark.full, pytest.mark.optimised]
         ("variational", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.20),
         ("variational", {"preset": "fast"}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.361),
         ("variational", {}, "sintel", "flow/sintel", "all", 6, "epe", 6.3),
+        ("epicflow", {}, "sintel", "flow/sintel", "all", 6, "epe", 3.5),
+        ("deepflow", {}, "sintel", "flow/sintel", "all", 6, "epe", 4.0),
         ("horn-schunck", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.36),
     ],
 )
