@@ -55,6 +55,5 @@ def deep_flow(
         Brox and Malik, "Large Displacement Optical Flow", TPAMI 2011.
     """
     flow, valid = cpm_matches(image1, image2, step=step)
-    sums = ops.resize(jnp.dstack([flow, jnp.ones(valid.shape)]) * valid[..., None], image1.shape[:2])
-    matches = sums[..., :2] / (sums[..., 2:] + 1e-6), matching * sums[..., 2]
-    return RobustEnergy(smoothness).minimise(image1, image2, initial_flow, matches=matches)
+    matches = ops.resize(jnp.dstack([flow, jnp.ones(valid.shape)]) * valid[..., None], image1.shape[:2])
+    return RobustEnergy(smoothness, matching=matching).minimise(image1, image2, initial_flow, matches=matches)

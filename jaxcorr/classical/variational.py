@@ -140,6 +140,7 @@ class RobustEnergy(NamedTuple):
     warps: int = 3
     sweeps: int = 6
     fast: bool = False
+    matching: Scalar = 0.0
 
     def minimise(
         self,
@@ -148,13 +149,13 @@ class RobustEnergy(NamedTuple):
         start: Float[Array, "H W 2"] | None,
         *,
         levels: int | None = None,
-        matches: tuple[Float[Array, "H W 2"], Float[Array, "H W"]] | None = None,
+        matches: Float[Array, "H W 3"] | None = None,
     ) -> Float[Array, "H W 2"]:
-        """Coarse to fine. The `matches` are a flow, and how strongly each pixel is drawn to it."""
+        """Coarse to fine. Of `matches`, the last channel is their density in 0..1, and the others are times that."""
         images, radius, rgb = standard_planes(image1, image2), window_radius(self.median), image1.shape[2:] == (3,)
         count, size = len(images), images.shape[1:]
         if matches is not None:  # Reduced with the images, these give each level the weighted mean of its matches.
-            images = jnp.concatenate([images, matches[1] * jnp.moveaxis(matches[0], -1, 0), matches[1][None]])
+            images = jnp.concatenate([images, jnp.moveaxis(matches, -1, 0)])
 
         def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
             large = level.tier < 2
@@ -162,34 +163,48 @@ class RobustEnergy(NamedTuple):
             slope = jnp.sqrt(level.crop(_squared_norm(*frames.first_gradient)) + 1e-12)
             stiffness = materialize(self.smoothness * (0.025 + jnp.exp(-self.edge * slope)))
 
+            attraction = None if matches is None else _Attraction.at(level, size, planes[count:], self.matching)
+
             def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
                 values, slopes, inside = frames.linearize(flow, exact=not self.fast)
                 weights = _data_weights([values], self.brightness * inside, 0.1)
                 weights += _data_weights(slopes, self.gradient * inside, 0.005)
                 tensor = MotionTensor.of([values, *slopes], weights)
-                if matches is not None:
-                    tensor = _add_matches(tensor, level.crop(planes[count:]), level.crop(flow), level, size)
+                tensor = attraction.add_to(tensor, flow, level) if attraction else tensor
                 links = jnp.stack([stiffness * _link_weights(flow, level, *step) for step in _LINKS])
                 flow = level.extend(_step(level.crop(flow), tensor, links, self.sweeps, 1e-3), HALO + radius)
                 for axis in (1, 2):
                     flow = materialize(median_of(shifts(flow, radius, axis, pad=False)))
                 return flow
 
-            flow = repeat_warps(warp, flow, level, self.warps)
+            flow = repeat_warps(warp, attraction.capture(flow) if attraction else flow, level, self.warps)
             return _snap_to_image(flow, planes[: count // 2], frames) if large and radius and not self.fast else flow
 
         return coarse_to_fine(refine, images, start, sparse=self.fast, levels=levels)
 
 
-def _add_matches(
-    tensor: MotionTensor, sums: Float[Array, "3 H W"], flow: Float[Array, "2 H W"], level: Level, size: tuple[int, ...]
-) -> MotionTensor:
-    """The robust distance from the matches. Its weight fades to zero at the full size, where the images know better."""
-    scale = jnp.stack([level.width / size[1], level.height / size[0]])[:, None, None]
-    miss = flow - scale * sums[:2] / (sums[2] + 1e-6)
-    weight = (1 - scale[0]) ** 2 * sums[2] * level.covers() * _robust_weight(_squared_norm(miss), 0.5)
-    xx, xy, yy, xt, yt = tensor
-    return materialize(MotionTensor(xx + weight, xy, yy + weight, xt + weight * miss[0], yt + weight * miss[1]))
+class _Attraction(NamedTuple):
+    """The matching term at one level. Its weight fades to zero at the full size, where the images know better."""
+
+    target: Float[Array, "2 h w"]
+    density: Float[Array, "h w"]
+    weight: Float[Array, "h w"]
+
+    @classmethod
+    def at(cls, level: Level, size: tuple[int, ...], sums: Float[Array, "3 h w"], weight: Scalar) -> "_Attraction":
+        scale = jnp.stack([level.width / size[1], level.height / size[0]])[:, None, None]
+        return materialize(cls(scale * sums[:2] / (sums[2] + 1e-6), sums[2], weight * (1 - scale[0]) ** 2 * sums[2]))
+
+    def capture(self, flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
+        """A warp moves by at most a pixel. So where dense matches are far away, the level starts from them."""
+        far = _squared_norm(flow - self.target) > 3**2
+        return jnp.where(far & (self.density > 0.5) & (self.weight > 0), self.target, flow)
+
+    def add_to(self, tensor: MotionTensor, flow: Float[Array, "2 h w"], level: Level) -> MotionTensor:
+        miss = level.crop(flow - self.target)
+        weight = level.crop(self.weight) * level.covers() * _robust_weight(_squared_norm(miss), 0.5)
+        xx, xy, yy, xt, yt = tensor
+        return materialize(MotionTensor(xx + weight, xy, yy + weight, xt + weight * miss[0], yt + weight * miss[1]))
 
 
 def _step(
