@@ -25,6 +25,7 @@ _FEWEST_INLIERS = 24
 _CHANCE_COST = 48  # That of unrelated features. Equal ones cost 0.
 _OUTSIDE_COST = 20  # Between a good and a chance match, so that a surface can continue past the second image's edge.
 _FINEST_STEP = 0.25  # Between labels, in cells.
+_RIM = 3  # In cells. Matches nearer to the second image's edge are biased, and would tilt all that is filled in.
 
 
 class _Lines(NamedTuple):
@@ -94,22 +95,20 @@ def epipolar_flow(
     if features1 is None or features2 is None:
         features1, features2 = _describe(image1), _describe(image2)
     size, grid = image1.shape[:2], features1.shape[:2]
-    features = lax.stop_gradient(jnp.stack([features1, features2]).astype(jnp.float32))
-    features -= features.mean(axis=(0, 1, 2))  # Unrelated features then have a product of about 0.
-    features *= lax.rsqrt((features**2).sum(axis=-1, keepdims=True) + 1e-12)
+    features = _standardize(lax.stop_gradient(jnp.stack([features1, features2]).astype(jnp.float32)))
     cell = math.sqrt(math.prod(size) / math.prod(grid))
 
     masks = jnp.zeros((0, *size), bool) if masks is None else masks.astype(bool).reshape(-1, *size)
     body = (masks * jnp.arange(1, len(masks) + 1)[:, None, None]).max(axis=0, initial=0)
 
-    matches, matched = _mutual_matches(features, math.ceil(max_motion / cell), candidates)
+    matches, matched, likeness = _mutual_matches(features, math.ceil(max_motion / cell), candidates)
     matches *= jnp.array([size[1] / grid[1], size[0] / grid[0]])
     points, owner = _centres(matched.shape, size), _nearest(body, matched.shape)
     lines, on_line = lax.map(
         lambda own: _fit_lines(points, points + matches, matched & (owner == own), cell, labels, key),
         jnp.arange(len(masks) + 1),
     )
-    free = matched & ~lines.found[owner] | _strays(matched, on_line.any(axis=0))
+    free = matched & ~lines.found[owner] | _strays(matched, on_line.any(axis=0), likeness)
 
     cells, owner = _centres(grid, size), _nearest(body, grid)
     guide = ops.resize(ops.standard_grey(image1), grid)
@@ -117,14 +116,11 @@ def epipolar_flow(
     unbound = _nearest(free, grid)
     valid &= lines.found[owner] & ~unbound
     flow = jnp.where(unbound[..., None], _nearest(matches, grid), _follow(lines.select(owner), cells, label) - cells)
+    flow = interpolate_matches(image1, flow, valid | unbound)
 
-    # The background is filled in labels, which are affine on every plane, also far outside the second image.
-    jobs = jnp.stack([flow, jnp.stack([label - lines.zero[0], 0 * label], axis=-1)])
-    flow, parallax = lax.map(
-        lambda job: interpolate_matches(image1, *job), (jobs, jnp.stack([valid | unbound, valid & (owner == 0)]))
-    )
-    pixels = ops.pixel_grid(*size)
-    rigid = _follow(lines.select(jnp.zeros((1, 1), int)), pixels, parallax[..., 0] + lines.zero[0]) - pixels
+    pixels, background = ops.pixel_grid(*size), lines.select(jnp.zeros((1, 1), int))
+    parallax = _fill_parallax(image1, label - background.zero, valid & (owner == 0))
+    rigid = _follow(background, pixels, parallax + background.zero) - pixels
     near_free = _nearest(ops.box_filter(free[..., None].astype(float), 5)[..., 0] > 0, size)
     return polish_flow(image1, image2, jnp.where(((body == 0) & lines.found[0] & ~near_free)[..., None], rigid, flow))
 
@@ -132,6 +128,12 @@ def epipolar_flow(
 def _describe(image: Image) -> Float[Array, "h w F"]:
     descriptors = ops.daisy(ops.standard_grey(image), 4.0, rings=1, petals=4)
     return ops.resize(descriptors, scaled_size(image.shape, 1 / 3), antialias=False)
+
+
+def _standardize(features: Float[Array, "2 h w F"]) -> Float[Array, "2 h w F"]:
+    """Gives equal features a product of 1, and unrelated ones about 0. Those of flat images become 0."""
+    centred, floor = features - features.mean(axis=(0, 1, 2)), 1e-4 * (features**2).sum(axis=-1).mean() + 1e-12
+    return centred * lax.rsqrt((centred**2).sum(axis=-1, keepdims=True) + floor)
 
 
 def _centres(grid: tuple[int, ...], size: tuple[int, ...]) -> Float[Array, "h w 2"]:
@@ -153,10 +155,19 @@ def _in_image(points: Float[Array, "*S 3"]) -> Float[Array, "*S 2"]:
     return points[..., :2] / jnp.maximum(points[..., 2:], 0.2)
 
 
+def _fill_parallax(image: Image, parallax: Float[Array, "h w"], valid: Bool[Array, "h w"]) -> Float[Array, "H W"]:
+    """Unlike flow, parallax is affine on every plane, so a wide fit carries it far outside the second image."""
+    coarse = scaled_size(valid.shape, 1 / 3)
+    seeds = _nearest(jnp.dstack([parallax, jnp.zeros_like(parallax)]), coarse)
+    filled = interpolate_matches(image, seeds, _nearest(valid, coarse), neighbours=64, reach=150.0)[..., 0]
+    total, share = jnp.unstack(ops.resize(jnp.dstack([valid * parallax, valid]), image.shape[:2]), axis=-1)
+    return jnp.where(share > 0.5, total / jnp.maximum(share, 0.5), filled)
+
+
 def _mutual_matches(
     features: Float[Array, "2 h w F"], radius: int, candidates: int
-) -> tuple[Float[Array, "r c 2"], Bool[Array, "r c"]]:
-    """The motion of a coarser grid, in cells of the features; and where the motion back confirms it."""
+) -> tuple[Float[Array, "r c 2"], Bool[Array, "r c"], Float[Array, "r c"]]:
+    """A coarser grid's motion, in cells; where the motion back and the neighbours confirm it; and its score."""
     grid = features.shape[1:3]
     stride = math.ceil(math.sqrt(math.prod(grid) / _POINTS))
     points = _centres(scaled_size(grid, 1 / stride), grid).round()
@@ -164,7 +175,9 @@ def _mutual_matches(
         lambda pair: top_matches(pair[0], pair[1], points, radius=radius, count=candidates), (features, features[::-1])
     )
     scale = jnp.array([points.shape[1] / grid[1], points.shape[0] / grid[0]])
-    return forward, ops.forward_backward_check(forward * scale, backward * scale, relative=0.0, absolute=1 / stride**2)
+    valid = ops.forward_backward_check(forward * scale, backward * scale, relative=0.0, absolute=1 / stride**2)
+    valid = ops.remove_speckles(jnp.moveaxis(forward, -1, 0), valid, max_size=12, tolerance=stride, reach=6).all(axis=0)
+    return forward, valid, (ops.sample(features[0], points) * ops.sample(features[1], points + forward)).sum(axis=-1)
 
 
 def _fit_lines(
@@ -200,10 +213,12 @@ def _fit_lines(
     return lines, valid & near.reshape(valid.shape)
 
 
-def _strays(matched: Bool[Array, "r c"], on_line: Bool[Array, "r c"]) -> Bool[Array, "r c"]:
-    """Matches in a patch where most leave the lines. Wrong ones do that too, but seldom side by side."""
-    off = matched & ~on_line
-    return ops.remove_speckles(jnp.zeros(off.shape), off, max_size=_FEWEST_INLIERS)
+def _strays(
+    matched: Bool[Array, "r c"], on_line: Bool[Array, "r c"], likeness: Float[Array, "r c"]
+) -> Bool[Array, "r c"]:
+    """Patches of matches that leave the lines. Wrong ones do that too, but are fewer and look less alike."""
+    good = likeness > jnp.nanquantile(jnp.where(on_line, likeness, jnp.nan), 0.1)
+    return ops.remove_speckles(jnp.zeros(good.shape), matched & ~on_line & good, max_size=_FEWEST_INLIERS)
 
 
 def _match_along_lines(
@@ -226,7 +241,7 @@ def _match_along_lines(
     def cost(label: Array) -> Array:
         points = target(label)
         other = materialize(ops.sample(features[1], points, fill=None))
-        cosine = (features[0] * other).sum(axis=-1) * lax.rsqrt((other**2).sum(axis=-1) + 1e-6)
+        cosine = (features[0] * other).sum(axis=-1) * lax.rsqrt((other**2).sum(axis=-1) + 1e-3)
         costs = jnp.where(ops.inside(points, height, width), _CHANCE_COST * (1 - cosine.clip(0, 1)), _OUTSIDE_COST)
         return costs.round().astype(jnp.uint8)
 
@@ -249,4 +264,7 @@ def _match_along_lines(
     best = lax.scan(offer, jnp.full(owner.size, 2**15 - 1, total.dtype), (jnp.arange(labels), planes))[0]
     taken = planes.min(axis=0) <= best.at[index(label)].get(mode="fill", fill_value=-_CHANCE_COST) + _CHANCE_COST / 2
     valid = taken & (ops.margin_confidence(total, label) > 0) & (label > 0) & (label < labels - 1)
+    valid &= jnp.take_along_axis(volume, label.round().astype(int)[..., None], axis=-1)[..., 0] < 0.8 * _CHANCE_COST
+    rim = min(_RIM, min(height, width) // 8)
+    valid &= ops.inside(target(label) - rim, height - 2 * rim, width - 2 * rim)
     return label, ops.remove_speckles(label, valid, max_size=min(40, owner.size // 16), tolerance=2.0, reach=10)

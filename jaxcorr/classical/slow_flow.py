@@ -22,7 +22,7 @@ class SlowFlow(NamedTuple):
         image1: The first, in floats as `ops.to_float` gives them.
         image2: The second.
         flow: From the first to the second.
-        visible: False where the second does not show the point, whose flow is then in part a prediction.
+        visible: False where the second, or the frame before it, hides the point. Its flow is then in part a prediction.
     """
 
     image1: Float[Array, "*B H W C"]
