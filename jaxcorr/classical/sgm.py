@@ -226,13 +226,14 @@ def _sweep(
     def row(array: Array, y: Array, axis: int = axis) -> Array:
         return materialize(lax.dynamic_index_in_dim(array, y, axis, False, allow_negative_indices=False))
 
-    def penalties(path: _Path, y: Array) -> list[Array]:
-        return [jnp.expand_dims(row(p, y, 0), labels) if p.ndim else p for p in (path.p1, path.p2)]
+    def arriving(frame: Array, path: _Path, y: Array) -> Array:
+        p1, p2 = (jnp.expand_dims(row(p, y, 0), labels) if p.ndim else p for p in (path.p1, path.p2))
+        return _message(_inner(frame, [pixels]), p1, p2, None, labels)
 
     def step(count: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
         (frames, total), y = state, count if paths[0].dy > 0 else height - 1 - count
         jobs = list(zip(frames, paths, strict=True))
-        messages = [_message(_inner(frame, [pixels]), *penalties(path, y), None, labels) for frame, path in jobs]
+        messages = [arriving(frame, path, y) for frame, path in jobs]
         cost = accept(row(volume, y))
         frames = [
             lax.dynamic_update_slice(frame, cost + message, [1 + path.dx * (i == pixels) for i in range(frame.ndim)])

@@ -42,7 +42,7 @@ def test_a_small_fast_object_is_matched_and_what_it_hides_is_not():
     rng = np.random.default_rng(0)
     features = np.stack([unit(rng, 20, 30, 16)] * 2)
     features[0, 2:8, 3:9] = features[1, 12:18, 18:24] = unit(rng, 6, 6, 16)
-    flow, valid = map(np.asarray, dc_flow_matches(features, np.zeros((2, 20, 30, 1)), 16))
+    flow, valid = map(np.asarray, dc_flow_matches(features, np.zeros((2, 20, 30, 1)), 16, p2=30.0, speckle_size=10))
     truth, hidden = np.zeros((20, 30, 2)), np.zeros((20, 30), bool)
     truth[2:8, 3:9], hidden[12:18, 18:24] = (15, 10), True
     assert valid[3:7, 4:8].all()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import jaxcorr
 from jaxcorr import ops
-from jaxcorr.data import open_dataset, synthetic
+from jaxcorr.data import layered, open_dataset
 from jaxcorr.evaluate import evaluate
 from jaxcorr.models import DCFlow
 
@@ -25,18 +25,19 @@ def test_the_search_keeps_to_its_memory(size, motion, megabytes):
 
 
 def test_shipped_features_find_their_match_better_than_random_ones():
-    first, second, _ = synthetic.flow_pair(24, 32, motion=(3, 0))
-    images = ops.to_float(np.stack([first, 0.7 * second]).astype(np.uint8))
-    images += 0.02 * np.random.default_rng(0).standard_normal(images.shape, np.float32)
+    frames, (flow,), (visible,) = layered.flow_scene(jax.random.key(2**30), (48, 64), speed=8.0, shapes=3)
+    images = frames.at[1].multiply(0.8) + 0.005 * np.random.default_rng(0).standard_normal(frames.shape, np.float32)
+    places = np.reshape(ops.pixel_grid(48, 64), (-1, 2))
 
     def errors(weights):
         estimator = jaxcorr.load("dc-flow", weights=weights)
         features = jax.jit(lambda v: estimator.model.apply(v, images, method="describe"))(estimator.variables)
-        one, two = np.reshape(features, (2, 24 * 32, -1))
+        one, two = np.reshape(features, (2, 48 * 64, -1))
         np.testing.assert_allclose(np.linalg.norm(one, axis=-1), 1, atol=1e-5)
-        return np.mean((one @ two.T).argmax(axis=1) != np.arange(24 * 32) + 3)
+        found = (places[(one @ two.T).argmax(axis=1)] - places).reshape(flow.shape)
+        return (np.linalg.norm(found - flow, axis=-1) > 1.5)[np.asarray(visible)].mean()
 
-    assert errors(None) < 0.7 * errors("random")
+    assert errors(None) < 0.5 * errors("random")
 
 
 def test_penalties_that_do_not_fit_in_bytes_are_refused():
@@ -49,8 +50,8 @@ def test_penalties_that_do_not_fit_in_bytes_are_refused():
 def test_it_follows_a_small_object_further_than_its_size_and_leaves_flat_images_still():
     rng, estimator = np.random.default_rng(0), jaxcorr.load("dc-flow")
     backdrop, patch = (np.array(ops.resize(rng.random((n // 4, n // 4, 3), np.float32), (n, n))) for n in (144, 36))
-    first, second = backdrop.copy(), backdrop.copy()
-    first[12:48, 10:46] = second[82:118, 95:131] = patch
+    first, second = backdrop / 2, backdrop / 2
+    first[12:48, 10:46] = second[82:118, 95:131] = 0.5 + patch / 2
     flow = np.asarray(estimator(first, second).flow)
     assert np.median(np.linalg.norm(flow[12:48, 10:46] - (85, 70), axis=-1)) < 0.5
     assert np.abs(flow[80:, :60]).mean() < 0.1

@@ -12,11 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxcorr import layers, ops
-from jaxcorr.classical.dc_flow import dc_flow_matches
-from jaxcorr.classical.interpolation import Fit, interpolate_matches
+from jaxcorr import classical, layers, ops
+from jaxcorr.classical.interpolation import Fit
 from jaxcorr.classical.sgm import BYTE_LIMIT
-from jaxcorr.classical.variational import polish_flow
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.ops.resizing import scaled_size
 from jaxcorr.results import Prediction
@@ -102,8 +100,8 @@ class DCFlow(FlowNetwork):
         grid, radius = self.search(size)
         features = jnp.stack([first.features, second.features], axis=-4)
         images = ops.resize(jnp.stack([first.image, second.image], axis=-4), grid)
-        matches, matched = dc_flow_matches(features, images, radius, p1=float(self.p1), p2=float(self.p2))
+        matches, matched = classical.dc_flow_matches(features, images, radius, p1=float(self.p1), p2=float(self.p2))
         pitch = jnp.array([size[1] / grid[1], size[0] / grid[0]])
-        dense = interpolate_matches(first.image, pitch * matches, matched, fit=self.fit, neighbours=64)
-        flow = polish_flow(first.image, second.image, dense, levels=4)
+        dense = classical.interpolate_matches(first.image, pitch * matches, matched, fit=self.fit, neighbours=64)
+        flow = classical.polish_flow(first.image, second.image, dense, levels=4)
         return Prediction((matches, dense, flow), {"matched": matched}) if keep_all else Prediction((flow,), {})
