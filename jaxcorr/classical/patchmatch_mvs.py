@@ -80,7 +80,7 @@ def patchmatch_mvs(
     # A match says little if the source barely moves, against the others or over the whole range.
     telling = (leverage * jnp.minimum(span[1] - span[0], 10)).clip(max=1)
     agreement = (_select_views(costs, leverage) * (1 - costs) * telling).sum(axis=0)
-    agreement = ops.box_filter(agreement[..., None], 5)[..., 0]
+    agreement = ops.box_filter((agreement * _continuity(planes))[..., None], 5)[..., 0]
     confidence = jnp.where(geometry.seen_by_any(depth, cameras), agreement.clip(0, 1), 0)
     return OrientedDepthResult(depth, confidence, confidence > _MIN_CONFIDENCE, _normals(planes, reference))
 
@@ -141,6 +141,12 @@ def _costs(sources: _Source, windows: Windows, planes: Planes) -> Float[Array, "
         return jnp.where(seen, 1 - correlation.clip(0, 1), _UNSEEN_COST)
 
     return map_in_groups(source_cost, sources, 4)
+
+
+def _continuity(planes: Planes) -> Float[Array, "H W"]:
+    """Near 1 where the disparity changes as its planes' slopes say, and near 0 at a step. Chance matches have many."""
+    along, down = (slope[..., 0] for slope in ops.derivatives(planes[0, ..., None], 3))
+    return 1 / (1 + (along - planes[1]) ** 2 + (down - planes[2]) ** 2)
 
 
 def _normals(planes: Planes, camera: Camera) -> Float[Array, "H W 3"]:
