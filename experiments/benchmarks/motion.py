@@ -14,6 +14,7 @@ from jaxcorr.data import cards, layered
 HEADER = ("Function", "Data", "Measure", "Ours", "Baseline", "Which is")
 
 _SIZE, _SCENES, _STEPS = (192, 256), 8, 12
+_CARS = (np.s_[183:237, 328:430], np.s_[176:217, 563:691], np.s_[165:233, 725:898])  # Model-labelled, from the image.
 
 
 def _length(vectors: Any) -> float:
@@ -21,7 +22,7 @@ def _length(vectors: Any) -> float:
 
 
 def epipolar_rows(samples: Path) -> Iterator[tuple[str, ...]]:
-    """Without masks, of which the sample has none."""
+    """The sample comes without masks. The last row stands in for them with boxes."""
     folder = samples / "flow/kitti2015/training"
     first, second = (jax.numpy.asarray(io.read_image(folder / f"image_2/000010_{n}.png")) for n in (10, 11))
     truth, known = io.read_flow(folder / "flow_occ/000010_10.png")
@@ -36,8 +37,16 @@ def epipolar_rows(samples: Path) -> Iterator[tuple[str, ...]]:
         for image in (first, second)
     )
     plain = outliers(classical.variational_flow(first, second))
-    for name, features in (("`dc-flow`'s features", (one, two)), ("DAISY", (None, None))):
-        flow = classical.epipolar_flow(first, second, features1=features[0], features2=features[1])
+    boxes = np.zeros((len(_CARS), *known.shape), bool)
+    for mask, box in zip(boxes, _CARS, strict=True):
+        mask[box] = True
+    cases: dict[str, dict[str, Any]] = {
+        "DAISY": {},
+        "`dc-flow`'s features": {"features1": one, "features2": two},
+        "those, and a box around each car": {"features1": one, "features2": two, "masks": boxes},
+    }
+    for name, options in cases.items():
+        flow = classical.epipolar_flow(first, second, **options)
         yield f"`epipolar_flow`, {name}", "KITTI 2015, pair 10", "Fl, %", outliers(flow), plain, "`variational`"
 
 

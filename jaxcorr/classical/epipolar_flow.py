@@ -17,13 +17,14 @@ from jaxcorr.geometry.cameras import homogeneous, transform
 from jaxcorr.geometry.epipolar import fundamental_matrix, plane_and_parallax
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
-from jaxcorr.ops.filters import neighbours
+from jaxcorr.ops.filters import box_sum, neighbours
 from jaxcorr.ops.resizing import scaled_size
 
 _POINTS = 16384  # At most about so many are matched in 2D.
 _FEWEST_INLIERS = 24
 _CHANCE_COST = 48  # That of unrelated features. Equal ones cost 0.
 _OUTSIDE_COST = 20  # Between a good and a chance match, so that a surface can continue past the second image's edge.
+_CLEARLY = 4  # How much cheaper a 2D match must be to overrule the one on the line.
 _FINEST_STEP = 0.25  # Between labels, in cells.
 _RIM = 3  # In cells. Matches nearer to the second image's edge are biased, and would tilt all that is filled in.
 
@@ -61,8 +62,8 @@ def epipolar_flow(
 ) -> Float[Array, "H W 2"]:
     """Matches in 2D, fits a fundamental matrix to each rigid body, and then matches along its epipolar lines by SGM.
 
-    A body with too few matches for a matrix keeps its 2D matches, and so does a patch whose matches clearly leave the
-    lines, such as a car that has no mask. No motion and a pure rotation are fine: all matches then get one label.
+    A body with too few matches for a matrix keeps its 2D matches, and so does a patch whose 2D matches are clearly
+    better, such as a car that has no mask. No motion and a pure rotation are fine: all then get one label.
 
     Args:
         image1: Grey or RGB.
@@ -104,25 +105,32 @@ def epipolar_flow(
     matches, matched, likeness = _mutual_matches(features, math.ceil(max_motion / cell), candidates)
     matches *= jnp.array([size[1] / grid[1], size[0] / grid[0]])
     points, owner = _centres(matched.shape, size), _nearest(body, matched.shape)
-    lines, on_line = lax.map(
+    lines = lax.map(
         lambda own: _fit_lines(points, points + matches, matched & (owner == own), cell, labels, key),
         jnp.arange(len(masks) + 1),
     )
-    free = matched & ~lines.found[owner] | _strays(matched, on_line.any(axis=0), likeness)
 
     cells, owner = _centres(grid, size), _nearest(body, grid)
     guide = ops.resize(ops.standard_grey(image1), grid)
-    label, valid = _match_along_lines(features, lines.select(owner), owner, guide, size, labels, p1, p2)
-    unbound = _nearest(free, grid)
-    valid &= lines.found[owner] & ~unbound
-    flow = jnp.where(unbound[..., None], _nearest(matches, grid), _follow(lines.select(owner), cells, label) - cells)
-    flow = interpolate_matches(image1, flow, valid | unbound)
+    label, valid, cost = _match_along_lines(features, lines.select(owner), owner, guide, size, labels, p1, p2)
+    bound, valid = _follow(lines.select(owner), cells, label) - cells, valid & lines.found[owner]
+
+    # Where the 2D matches of a whole patch are clearly better than those on the lines, something else moves.
+    agrees = matched & (jnp.linalg.norm(matches - _nearest(bound, matched.shape), axis=-1) < 1.5 * cell)
+    better = matched & ~agrees & (_CHANCE_COST * (1 - likeness) < _nearest(cost, matched.shape) - _CLEARLY)
+    free = ops.remove_speckles(jnp.zeros(matched.shape), better, max_size=_FEWEST_INLIERS)
+    free |= matched & ~_nearest(lines.found[owner], matched.shape)
+    near_free = box_sum(free.astype(int), 7) > 0
+    seeds = jnp.where(_nearest(near_free, grid), _nearest(free | agrees, grid), valid)
+    flow = interpolate_matches(
+        image1, jnp.where(_nearest(near_free, grid)[..., None], _nearest(matches, grid), bound), seeds
+    )
 
     pixels, background = ops.pixel_grid(*size), lines.select(jnp.zeros((1, 1), int))
-    parallax = _fill_parallax(image1, label - background.zero, valid & (owner == 0))
+    parallax = _fill_parallax(image1, label - background.zero, valid & (owner == 0) & ~_nearest(near_free, grid))
     rigid = _follow(background, pixels, parallax + background.zero) - pixels
-    near_free = _nearest(ops.box_filter(free[..., None].astype(float), 5)[..., 0] > 0, size)
-    return polish_flow(image1, image2, jnp.where(((body == 0) & lines.found[0] & ~near_free)[..., None], rigid, flow))
+    at_rest = (body == 0) & lines.found[0] & ~_nearest(near_free, size)
+    return polish_flow(image1, image2, jnp.where(at_rest[..., None], rigid, flow))
 
 
 def _describe(image: Image) -> Float[Array, "h w F"]:
@@ -187,8 +195,8 @@ def _fit_lines(
     cell: float,
     labels: int,
     key: PRNGKeyArray | None,
-) -> tuple[_Lines, Bool[Array, "r c"]]:
-    """The lines of one body, with labels that span its matches; and those of them that lie near the lines."""
+) -> _Lines:
+    """The lines of one body, with labels that span its matches."""
     first, second = points1.reshape(-1, 2), points2.reshape(-1, 2)
     fundamental, inliers = fundamental_matrix(first, second, valid.ravel(), threshold=cell / 3, key=key)
     plane, epipole = plane_and_parallax(fundamental, first, second, inliers)
@@ -206,19 +214,9 @@ def _fit_lines(
     zero = jnp.round((labels - 1) / 2 - (low + high) / 2 / step)
 
     found = (inliers.sum() >= _FEWEST_INLIERS) & jnp.isfinite(plane.sum() + step + zero)
-    lines = _Lines(
+    return _Lines(
         jnp.where(found, plane, jnp.eye(3)), jnp.where(found, step * epipole, 0), jnp.where(found, zero, 0), found
     )
-    near = jnp.linalg.norm(_in_image(start + parallax[:, None] * epipole) - second, axis=1) < cell
-    return lines, valid & near.reshape(valid.shape)
-
-
-def _strays(
-    matched: Bool[Array, "r c"], on_line: Bool[Array, "r c"], likeness: Float[Array, "r c"]
-) -> Bool[Array, "r c"]:
-    """Patches of matches that leave the lines. Wrong ones do that too, but are fewer and look less alike."""
-    good = likeness > jnp.nanquantile(jnp.where(on_line, likeness, jnp.nan), 0.1)
-    return ops.remove_speckles(jnp.zeros(good.shape), matched & ~on_line & good, max_size=_FEWEST_INLIERS)
 
 
 def _match_along_lines(
@@ -230,8 +228,8 @@ def _match_along_lines(
     labels: int,
     p1: Scalar,
     p2: Scalar,
-) -> tuple[Float[Array, "h w"], Bool[Array, "h w"]]:
-    """Each cell's label, from one SGM for all bodies whose paths start anew at their outlines; and where it is sure."""
+) -> tuple[Float[Array, "h w"], Bool[Array, "h w"], Float[Array, "h w"]]:
+    """Each cell's label, whether it is sure, and its cost. One SGM serves all bodies: paths start anew at outlines."""
     height, width = owner.shape
     start, scale = materialize(lines.start(_centres(owner.shape, size))), jnp.array([width / size[1], height / size[0]])
 
@@ -264,7 +262,7 @@ def _match_along_lines(
     best = lax.scan(offer, jnp.full(owner.size, 2**15 - 1, total.dtype), (jnp.arange(labels), planes))[0]
     taken = planes.min(axis=0) <= best.at[index(label)].get(mode="fill", fill_value=-_CHANCE_COST) + _CHANCE_COST / 2
     valid = taken & (ops.margin_confidence(total, label) > 0) & (label > 0) & (label < labels - 1)
-    valid &= jnp.take_along_axis(volume, label.round().astype(int)[..., None], axis=-1)[..., 0] < 0.8 * _CHANCE_COST
+    chosen = jnp.take_along_axis(volume, label.round().astype(int)[..., None], axis=-1)[..., 0].astype(label.dtype)
     rim = min(_RIM, min(height, width) // 8)
-    valid &= ops.inside(target(label) - rim, height - 2 * rim, width - 2 * rim)
-    return label, ops.remove_speckles(label, valid, max_size=min(40, owner.size // 16), tolerance=2.0, reach=10)
+    valid &= (chosen < 0.8 * _CHANCE_COST) & ops.inside(target(label) - rim, height - 2 * rim, width - 2 * rim)
+    return label, ops.remove_speckles(label, valid, max_size=min(40, owner.size // 16), tolerance=2.0, reach=10), chosen

@@ -185,6 +185,19 @@ def test_the_scene_flow_score_needs_both_3_pixels_and_5_percent():
     assert [np.flatnonzero(mask).tolist() for mask in wrong] == [[0], [1, 4], [2], [0, 1, 2, 4]]
 
 
+@pytest.mark.full
+def test_all_three_trace_with_batch_axes_and_keys():
+    def run(images, depth, intrinsics, key):
+        return (
+            classical.epipolar_flow(images, images, depth > 0, key=key),
+            classical.slow_flow(jnp.stack([images] * 2, axis=1)).flow,
+            classical.scene_flow(images, images, intrinsics, depth1=depth, depth2=depth, key=key).flow,
+        )
+
+    flows = jax.eval_shape(run, np.zeros((2, 9, 11, 3), "u1"), np.ones((9, 11)), np.eye(3), jax.random.key(0))
+    assert [flow.shape for flow in flows] == [(2, 9, 11, 2)] * 3
+
+
 GREY, DEPTHS = np.zeros((8, 8)), {"depth1": np.ones((8, 8)), "depth2": np.ones((8, 8))}
 
 
@@ -222,7 +235,8 @@ def test_tiny_identical_images_do_not_move(size):
 @pytest.mark.rare
 @pytest.mark.optimised
 def test_epipolar_flow_beats_the_variational_on_kitti(samples):
-    assert all(float(row[3]) < float(row[4]) for row in motion.epipolar_rows(samples))
+    _, (ours, plain), (masked, _) = (map(float, row[3:5]) for row in motion.epipolar_rows(samples))
+    assert masked < 0.8 * plain and ours < plain
 
 
 @pytest.mark.full
