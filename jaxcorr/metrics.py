@@ -67,5 +67,5 @@ def scene_flow_outliers(
     """
     errors = abs(disparity1 - true_disparity1), abs(disparity2 - true_disparity2), endpoint_error(flow, true_flow)
     sizes = true_disparity1, true_disparity2, jnp.linalg.norm(true_flow, axis=-1)
-    d1, d2, fl = (kitti_outliers(error, size) | jnp.isnan(error) for error, size in zip(errors, sizes, strict=True))
+    d1, d2, fl = (jnp.isnan(error) | kitti_outliers(error, size) for error, size in zip(errors, sizes, strict=True))
     return SceneFlowOutliers(d1, d2, fl, d1 | d2 | fl)

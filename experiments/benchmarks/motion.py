@@ -10,6 +10,7 @@ import numpy as np
 import jaxcorr
 from jaxcorr import classical, geometry, io, metrics
 from jaxcorr.data import cards, layered
+from jaxcorr.geometry.cameras import transform
 
 HEADER = ("Function", "Data", "Measure", "Ours", "Baseline", "Which is")
 
@@ -72,7 +73,7 @@ def scene_rows(scenes: int = _SCENES) -> Iterator[tuple[str, ...]]:
         scene = cards.moving_scene(jax.random.key(seed), _SIZE)
         (first, second), (right1, right2), (depth1, depth2), intrinsics, baseline = scene[:5]
         points = geometry.depth_to_points(depth1, geometry.Camera.at_origin(intrinsics))
-        motion = geometry.cameras.transform(scene.rotation, points + scene.independent) + scene.translation - points
+        motion = transform(scene.rotation, points + scene.independent) + scene.translation - points
         product = intrinsics[0, 0] * baseline
         truth = product / depth1, product / scene.next_depth, scene.flow
         inputs: dict[str, dict[str, Any]] = {

@@ -213,7 +213,8 @@ def _fit_lines(
     step = jnp.maximum(1.4 * (high - low) / (labels - 1), _FINEST_STEP * cell / typical)
     zero = jnp.round((labels - 1) / 2 - (low + high) / 2 / step)
 
-    found = (inliers.sum() >= _FEWEST_INLIERS) & jnp.isfinite(plane.sum() + step + zero)
+    spread = jnp.linalg.eigvalsh(jnp.cov(first.T, aweights=inliers + 1e-12, ddof=0))[0]  # One row fits any matrix.
+    found = (inliers.sum() >= _FEWEST_INLIERS) & (spread > cell**2 / 2) & jnp.isfinite(plane.sum() + step + zero)
     return _Lines(
         jnp.where(found, plane, jnp.eye(3)), jnp.where(found, step * epipole, 0), jnp.where(found, zero, 0), found
     )

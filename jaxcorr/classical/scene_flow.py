@@ -124,7 +124,10 @@ def _match_pairs(
     """Both disparities, which are positive, and where they were matched."""
     pairs = [jnp.stack([ops.to_float(one), ops.to_float(two)]) for one, two in ((image1, image2), (right1, right2))]
     disparities, _, known = lax.map(lambda pair: sgm_stereo(*pair, max_disparity=max_disparity), pairs)
-    return jnp.maximum(disparities, _FARTHEST), known
+    # In space, a false zero is an error without bound. The left edge, where little else can match, breeds them.
+    doubtful = (disparities < 1) & (~known | (jnp.arange(known.shape[-1]) < max_disparity))
+    known &= ~doubtful
+    return jnp.maximum(jnp.where(doubtful, ops.fill_holes(disparities, known), disparities), _FARTHEST), known
 
 
 @batched
@@ -168,7 +171,8 @@ def _split(
 
     points = lift(first)
     rotation, translation, _ = geometry.rigid_motion(
-        *(_sparse(own).reshape(-1, 3) for own in (points, lift(second))),
+        _sparse(points).reshape(-1, 3),
+        _sparse(lift(second)).reshape(-1, 3),
         _sparse(valid).ravel(),
         focal=focal,
         baseline=baseline,
@@ -188,6 +192,7 @@ def _split(
     surplus *= (own_flow | head_on)[..., None]
     surplus = jnp.where(valid[..., None], surplus, _fill(surplus, valid, images[0], disparities[0]))
     moving = ops.median_filter(jnp.linalg.norm(surplus, axis=-1, keepdims=True), 5, separable=True)[..., 0] > threshold
+    moving &= disparities[0] > threshold / 2  # Farther away, there is no depth to give a motion its size.
     second = at_rest + moving[..., None] * surplus
     ends = lift(second.at[..., 2].max(at_rest[..., 2] / 4))
     independent = moving[..., None] * (transform(rotation.T, ends - translation) - points)

@@ -165,7 +165,8 @@ def test_scene_flow_splits_the_motion_and_fills_holes():
     np.testing.assert_allclose(result.rotation, np.eye(3), atol=1e-4)
     np.testing.assert_allclose(result.translation, [0.08, 0, 0], atol=1e-3)
     assert (result.moving == card).mean() > 0.98 and not result.valid[60:64, 10:20].any()
-    assert (length(result.independent - card[..., None] * [0, 0.1, 0]) < 0.01).mean() > 0.97
+    outline = cv2.morphologyEx(card.astype("u1"), cv2.MORPH_GRADIENT, np.ones((9, 9))) > 0
+    assert length(result.independent - card[..., None] * [0, 0.1, 0])[~outline].max() < 0.01
     np.testing.assert_allclose(result.flow[46:48, 36:50], given["forward"][46:48, 36:50], atol=0.01)  # Hidden.
     points = geometry.depth_to_points(result.depth1, geometry.Camera.at_origin(arguments[2]))
     moved = geometry.cameras.transform(result.rotation, points + result.independent) + result.translation
