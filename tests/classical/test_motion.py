@@ -168,7 +168,7 @@ def test_scene_flow_splits_the_motion_and_fills_holes():
     outline = cv2.morphologyEx(card.astype("u1"), cv2.MORPH_GRADIENT, np.ones((9, 9))) > 0
     assert length(result.independent - card[..., None] * [0, 0.1, 0])[~outline].max() < 0.01
     np.testing.assert_allclose(result.flow[46:48, 36:50], given["forward"][46:48, 36:50], atol=0.01)  # Hidden.
-    points = geometry.depth_to_points(result.depth1, geometry.Camera.at_origin(arguments[2]))
+    points = geometry.depth_to_points(result.depth1, geometry.Camera.at_origin(jnp.asarray(arguments[2])))
     moved = geometry.cameras.transform(result.rotation, points + result.independent) + result.translation
     np.testing.assert_allclose(moved, points + result.motion, atol=1e-4)
 
