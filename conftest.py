@@ -52,6 +52,7 @@ def _exact_products(request):
     """An accelerator's products are too coarse for a reference. Geometry and the estimators must bear the default."""
     exact = jax.default_backend() != "cpu" and request.path.parent.name in (
         "ops",
+        "classical",
         "layers",
         "losses",
         "models",

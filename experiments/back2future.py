@@ -13,6 +13,7 @@ from typing import Any, Literal
 import jaxcorr
 from jaxcorr import losses, train
 from jaxcorr.data import open_footage
+from jaxcorr.models.flow.pwcnet import FLOW_UNIT
 from jaxcorr.train import footage
 
 # The crop, the steps, the learning rate, the distance, the photometric term's weight, and those of smoothness.
@@ -22,8 +23,8 @@ STAGES = {
     "kitti": ((320, 640), 1_000_000, 1e-5, losses.gradient_distance, 2, (0.0, 0.1)),
 }
 # The authors' images are standardised, by about 0.225, and their terms are sums over channels, components and axes.
-# Their flow counts in 20 pixels.
-PHOTOMETRIC, SMOOTHNESS, OCCLUSION = 3 / 0.225, 4 / 20, 4
+# Their flow counts in PWC-Net's unit.
+PHOTOMETRIC, SMOOTHNESS, OCCLUSION = 3 / 0.225, 4 / FLOW_UNIT, 4
 
 
 def soften(model: Any) -> Any:
@@ -50,10 +51,8 @@ def recipe(
     usual_crop, usual_steps, usual_rate, distance, photometric, (first, second) = STAGES[stage]
     if weights is None and stage != "hard":
         raise ValueError(f"The stage {stage} goes on from the stage hard; add --set weights=FILE.")
-    steps, clips = (
-        usual_steps if steps is None else steps,
-        open_footage(data, frames=3, stride=stride, max_size=max_size),
-    )
+    steps = usual_steps if steps is None else steps
+    clips = open_footage(data, frames=3, stride=stride, max_size=max_size)
     fresh = {} if weights else {"velocity": "hard", "seed": seed}
     model = jaxcorr.load("back2future", weights=weights or "random", dtype=dtype, remat=remat, **fresh)
     model = soften(model) if stage != "hard" and model.options["velocity"] == "hard" else model
@@ -63,7 +62,7 @@ def recipe(
         (first * SMOOTHNESS * unit, second * SMOOTHNESS * unit),
         occlusion_smoothness=0.1 * OCCLUSION * unit,
         prior=0.1 * unit,
-        velocity=1e-4 / 20 * unit,
+        velocity=1e-4 / FLOW_UNIT * unit,
     )
     rate = usual_rate if learning_rate is None else learning_rate
     return train.Recipe(

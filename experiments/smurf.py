@@ -42,7 +42,7 @@ def recipe(
     """With other `steps`, the schedule is stretched to fit; with another `crop`, the student's margins are."""
     usual_crop, smoothness, occlusion, start = SETTINGS[setting]
     crop, clips, stretch = crop or usual_crop, open_footage(data, stride=stride, max_size=max_size), steps / STEPS
-    margins = 64 * crop[0] // usual_crop[0], 64 * crop[1] // usual_crop[1]
+    margins = train.Teaching.margins_for(crop, usual_crop)
     teaching = train.Teaching(0.3, round(31_250 * stretch), round(6250 * stretch), margins)
     model = jaxcorr.load("smurf", weights=weights, iterations=iterations, dtype=dtype, remat=remat, seed=seed)
     return train.Recipe(

@@ -38,7 +38,7 @@ def recipe(
     """With other `steps`, the schedule is stretched to fit; with another `crop`, the student's margins are."""
     usual_crop, smoothness, occlusion, upside_down = SETTINGS[setting]
     crop, clips = crop or usual_crop, open_footage(data, stride=stride, max_size=max_size)
-    margins = 64 * crop[0] // usual_crop[0], 64 * crop[1] // usual_crop[1]
+    margins = train.Teaching.margins_for(crop, usual_crop)
     teaching = train.Teaching(0.6, steps // 2, steps // 10, margins)
     start = steps // 5 if occlusion == "forward-backward" else 0
     model = jaxcorr.load("pwcnet", weights=weights, design=models.PWC_UFLOW, dtype=dtype, remat=remat, seed=seed)

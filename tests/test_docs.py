@@ -35,7 +35,7 @@ def test_the_examples_run_and_write_their_files(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_commands_have_the_options_methods_and_settings_that_the_manual_gives(page):
-    """Most need a data set, a download or a cluster, so they are parsed and not run."""
+    """Those that need no training, download or cluster also run, in test_manual_commands.py."""
     blocks = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)).replace("\\\n", "")
     commands = typer.main.get_command(app).commands
     for name, rest in re.findall(r"jaxcorr ([a-z-]+)(?: (.*))?$", blocks, re.MULTILINE):

@@ -43,12 +43,14 @@ def columns(task: Task, samples: Path | None) -> list[Column]:
         kitti = open_dataset("kitti2015-stereo", samples / "stereo/kitti2015", mask="visible")
         return [
             Column("MiddEval3 bad-1, %", open_dataset("middlebury-stereo", samples / "stereo/MiddEval3"), "bad_1"),
+            Column("bad-0.5, %", open_dataset("middlebury-stereo", samples / "stereo/MiddEval3"), "bad_0.5"),
             Column("KITTI D1, %", kitti, "d1", 128),
         ]
     scenes = ("hololens_table", "hololens_sofa", "tartanair")
-    return [
+    found = [
         Column(f"{name}, %", open_dataset("mvsnet", samples / "mvs" / name, views=[2]), "within_5") for name in scenes
     ]
+    return [*found, Column("within 1%", found[-1].dataset, "within_1")]
 
 
 def _generated(task: Task) -> Column:

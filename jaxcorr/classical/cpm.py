@@ -72,9 +72,10 @@ def cpm_matches(image1: Image, image2: Image, *, step: int = 4, key: PRNGKeyArra
     lengths, order = (sizes + 2 * _SPACING).prod(axis=1, dtype=np.int32), [*range(count), count - 1]
     firsts, keys = np.cumsum(lengths, dtype=np.int32) - lengths, jax.random.key(0) if key is None else key
 
-    def refine(state: tuple[Array, Array], level: tuple[Array, Array, Array]) -> tuple[tuple[Array, Array], Array]:
-        jobs = tables, tables[::-1], state[0], state[1][::-1], level[2]
-        flows, offers, costs = lax.map(lambda job: _search(*job, *level[:2]), jobs)
+    def refine(state: tuple[Array, Array], level: tuple) -> tuple[tuple[Array, Array], Array]:
+        (flows, offers), (first, sides, own_keys) = state, level
+        jobs = tables, tables[::-1], flows, offers[::-1], own_keys
+        flows, offers, costs = lax.map(lambda job: _search(*job, first=first, size=sides), jobs)
         return (flows, offers), costs[0]
 
     still = jnp.zeros((2, 2, *grid), jnp.float32)

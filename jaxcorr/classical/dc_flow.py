@@ -9,7 +9,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Integer, UInt8
 
 from jaxcorr import ops
-from jaxcorr.classical.sgm import edge_weights, flow_sgm, min_by_halving
+from jaxcorr.classical.scanlines import min_by_halving
+from jaxcorr.classical.sgm import edge_weights, flow_sgm
 from jaxcorr.ops import Scalar
 from jaxcorr.ops.barrier import materialize
 

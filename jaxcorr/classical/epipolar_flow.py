@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -18,7 +17,7 @@ from jaxcorr.geometry.epipolar import fundamental_matrix, plane_and_parallax
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import box_sum, neighbours
-from jaxcorr.ops.resizing import scaled_size
+from jaxcorr.ops.resizing import cell_centres, resize_nearest, scaled_size
 
 _POINTS = 16384  # At most about so many are matched in 2D.
 _FEWEST_INLIERS = 24
@@ -104,32 +103,32 @@ def epipolar_flow(
 
     matches, matched, likeness = _mutual_matches(features, math.ceil(max_motion / cell), candidates)
     matches *= jnp.array([size[1] / grid[1], size[0] / grid[0]])
-    points, owner = _centres(matched.shape, size), _nearest(body, matched.shape)
+    points, owner = cell_centres(matched.shape, size), resize_nearest(body, matched.shape)
     lines = lax.map(
         lambda own: _fit_lines(points, points + matches, matched & (owner == own), cell, labels, key),
         jnp.arange(len(masks) + 1),
     )
 
-    cells, owner = _centres(grid, size), _nearest(body, grid)
+    cells, owner = cell_centres(grid, size), resize_nearest(body, grid)
     guide = ops.resize(ops.standard_grey(image1), grid)
     label, valid, cost = _match_along_lines(features, lines.select(owner), owner, guide, size, labels, p1, p2)
     bound, valid = _follow(lines.select(owner), cells, label) - cells, valid & lines.found[owner]
 
     # Where the 2D matches of a whole patch are clearly better than those on the lines, something else moves.
-    agrees = matched & (jnp.linalg.norm(matches - _nearest(bound, matched.shape), axis=-1) < 1.5 * cell)
-    better = matched & ~agrees & (_CHANCE_COST * (1 - likeness) < _nearest(cost, matched.shape) - _CLEARLY)
+    agrees = matched & (jnp.linalg.norm(matches - resize_nearest(bound, matched.shape), axis=-1) < 1.5 * cell)
+    better = matched & ~agrees & (_CHANCE_COST * (1 - likeness) < resize_nearest(cost, matched.shape) - _CLEARLY)
     free = ops.remove_speckles(jnp.zeros(matched.shape), better, max_size=_FEWEST_INLIERS)
-    free |= matched & ~_nearest(lines.found[owner], matched.shape)
+    free |= matched & ~resize_nearest(lines.found[owner], matched.shape)
     near_free = box_sum(free.astype(int), 7) > 0
-    seeds = jnp.where(_nearest(near_free, grid), _nearest(free | agrees, grid), valid)
+    seeds = jnp.where(resize_nearest(near_free, grid), resize_nearest(free | agrees, grid), valid)
     flow = interpolate_matches(
-        image1, jnp.where(_nearest(near_free, grid)[..., None], _nearest(matches, grid), bound), seeds
+        image1, jnp.where(resize_nearest(near_free, grid)[..., None], resize_nearest(matches, grid), bound), seeds
     )
 
     pixels, background = ops.pixel_grid(*size), lines.select(jnp.zeros((1, 1), int))
-    parallax = _fill_parallax(image1, label - background.zero, valid & (owner == 0) & ~_nearest(near_free, grid))
+    parallax = _fill_parallax(image1, label - background.zero, valid & (owner == 0) & ~resize_nearest(near_free, grid))
     rigid = _follow(background, pixels, parallax + background.zero) - pixels
-    at_rest = (body == 0) & lines.found[0] & ~_nearest(near_free, size)
+    at_rest = (body == 0) & lines.found[0] & ~resize_nearest(near_free, size)
     return polish_flow(image1, image2, jnp.where(at_rest[..., None], rigid, flow))
 
 
@@ -144,16 +143,6 @@ def _standardize(features: Float[Array, "2 h w F"]) -> Float[Array, "2 h w F"]:
     return centred * lax.rsqrt((centred**2).sum(axis=-1, keepdims=True) + floor)
 
 
-def _centres(grid: tuple[int, ...], size: tuple[int, ...]) -> Float[Array, "h w 2"]:
-    """Where the cells of a grid lie on an image that it covers."""
-    return (ops.pixel_grid(*grid) + 0.5) * jnp.array([size[1] / grid[1], size[0] / grid[0]]) - 0.5
-
-
-def _nearest(values: Array, grid: tuple[int, ...]) -> Array:
-    """Resizes without blending."""
-    return jax.image.resize(values, (*grid, *values.shape[2:]), "nearest")
-
-
 def _follow(lines: _Lines, points: Float[Array, "h w 2"], label: Float[Array, "h w"]) -> Float[Array, "h w 2"]:
     return _in_image(lines.start(points) + label[..., None] * lines.step)
 
@@ -166,8 +155,8 @@ def _in_image(points: Float[Array, "*S 3"]) -> Float[Array, "*S 2"]:
 def _fill_parallax(image: Image, parallax: Float[Array, "h w"], valid: Bool[Array, "h w"]) -> Float[Array, "H W"]:
     """Unlike flow, parallax is affine on every plane, so a wide fit carries it far outside the second image."""
     coarse = scaled_size(valid.shape, 1 / 3)
-    seeds = _nearest(jnp.dstack([parallax, jnp.zeros_like(parallax)]), coarse)
-    filled = interpolate_matches(image, seeds, _nearest(valid, coarse), neighbours=64, reach=150.0)[..., 0]
+    seeds = resize_nearest(jnp.dstack([parallax, jnp.zeros_like(parallax)]), coarse)
+    filled = interpolate_matches(image, seeds, resize_nearest(valid, coarse), neighbours=64, reach=150.0)[..., 0]
     total, share = jnp.unstack(ops.resize(jnp.dstack([valid * parallax, valid]), image.shape[:2]), axis=-1)
     return jnp.where(share > 0.5, total / jnp.maximum(share, 0.5), filled)
 
@@ -178,7 +167,7 @@ def _mutual_matches(
     """A coarser grid's motion, in cells; where the motion back and the neighbours confirm it; and its score."""
     grid = features.shape[1:3]
     stride = math.ceil(math.sqrt(math.prod(grid) / _POINTS))
-    points = _centres(scaled_size(grid, 1 / stride), grid).round()
+    points = cell_centres(scaled_size(grid, 1 / stride), grid).round()
     forward, backward = lax.map(
         lambda pair: top_matches(pair[0], pair[1], points, radius=radius, count=candidates), (features, features[::-1])
     )
@@ -232,7 +221,10 @@ def _match_along_lines(
 ) -> tuple[Float[Array, "h w"], Bool[Array, "h w"], Float[Array, "h w"]]:
     """Each cell's label, whether it is sure, and its cost. One SGM serves all bodies: paths start anew at outlines."""
     height, width = owner.shape
-    start, scale = materialize(lines.start(_centres(owner.shape, size))), jnp.array([width / size[1], height / size[0]])
+    start, scale = (
+        materialize(lines.start(cell_centres(owner.shape, size))),
+        jnp.array([width / size[1], height / size[0]]),
+    )
 
     def target(label: Array) -> Float[Array, "h w 2"]:
         return materialize((_in_image(start + label[..., None] * lines.step) + 0.5) * scale - 0.5)

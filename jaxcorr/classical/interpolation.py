@@ -12,7 +12,7 @@ from jaxcorr.classical.geodesic import UNREACHED, nearest_several
 from jaxcorr.classical.patchmatch import patchmatch
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
-from jaxcorr.ops.resizing import scaled_size
+from jaxcorr.ops.resizing import cell_centres, scaled_size
 
 Fit = Literal["affine", "robust"]
 
@@ -67,7 +67,7 @@ def interpolate_matches(
         >>> interpolate_matches(image, flow, flow[..., 0] > 0, reach=10.0)[0, :, 0].round().tolist()
         [9.0, 2.0, 2.0, 2.0, 2.0]
     """
-    return _interpolate(image, _centres(image, valid.shape), flow, valid, fit, neighbours, reach, edge)
+    return _interpolate(image, cell_centres(valid.shape, image.shape), flow, valid, fit, neighbours, reach, edge)
 
 
 @batched
@@ -94,10 +94,6 @@ def interpolate_points(
     means = sums / jnp.maximum(sums[..., 4:], 1)
     places, ends = means[..., :2], means[..., 2:4]
     return _interpolate(image, places, ends - places, sums[..., 4] > 0, fit, neighbours, reach, edge)
-
-
-def _centres(image: Image, grid: tuple[int, ...]) -> Float[Array, "h w 2"]:
-    return (ops.pixel_grid(*grid) + 0.5) * jnp.array([image.shape[1] / grid[1], image.shape[0] / grid[0]]) - 0.5
 
 
 def _interpolate(
@@ -127,8 +123,8 @@ def _interpolate(
     def gathered(pairs: Float[Array, "h w 2"]) -> Float[Array, "2 K h w"]:
         return jnp.moveaxis(jnp.where(valid[..., None], pairs, 0), -1, 0).reshape(2, -1).take(index, 1, mode="clip")
 
-    offsets = gathered(places) - jnp.moveaxis(_centres(image, grid), -1, 0)[:, None]
-    support = materialize(_Support(*offsets, *gathered(flow), weight))
+    (x, y), (u, v) = gathered(places) - jnp.moveaxis(cell_centres(grid, size), -1, 0)[:, None], gathered(flow)
+    support = materialize(_Support(x, y, u, v, weight))
     model = _least_squares(support) if fit == "affine" else _consensus(support, distance.argmin(axis=0), pitch)
     return ops.resize(jnp.moveaxis(model[:2], 0, -1), size)
 

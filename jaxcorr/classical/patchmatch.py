@@ -69,7 +69,7 @@ def patchmatch(
         theirs = materialize(best.take(rows, axis=1, mode="clip")).take(columns, axis=2, mode="clip")
         return theirs if adopt is None else adopt(theirs, *jnp.meshgrid(columns - x, rows - y))
 
-    def attempt(state: tuple[Array, Array], trial: tuple[Array, Array, Array]) -> tuple[tuple[Array, Array], None]:
+    def attempt(state: tuple[Array, Array], trial: tuple) -> tuple[tuple[Array, Array], None]:
         (best, lowest), (step, scale, own_key) = state, trial
         candidate = lax.cond(scale > 0, lambda: perturb(own_key, best, scale), lambda: from_neighbour(best, step))
         costs = materialize(lax.stop_gradient(cost(materialize(lax.stop_gradient(candidate)))))

@@ -5,7 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxcorr import ops
 from jaxcorr.classical.slanted_planes import Cost, Level, Planes, Windows, search_planes
@@ -36,7 +36,7 @@ def patchmatch_stereo(
     min_disparity: int = 0,
     smoothness: Scalar = 0.1,
     contrast: Scalar = 0.1,
-    seed: int = 0,
+    key: PRNGKeyArray | None = None,
 ) -> StereoResult:
     """Finds for each pixel the slanted plane along which its window matches best. It has no gradient.
 
@@ -50,7 +50,7 @@ def patchmatch_stereo(
         smoothness: The cost of a plane that agrees with none of its neighbours'.
         contrast: A pixel counts less in a window, by a factor of e, for each such difference from the colour of the
             middle; in standard deviations of the image.
-        seed: Decides the random start and search.
+        key: For the random start and search; by default a fixed one.
 
     References:
         Bleyer, Rhemann and Rother, "PatchMatch Stereo - Stereo Matching with Slanted Support Windows", BMVC 2011.
@@ -65,8 +65,8 @@ def patchmatch_stereo(
     def search(pair: Float[Array, "2 H W C"]) -> tuple[Float[Array, "H W"], Float[Array, "H W"]]:
         own, other = ops.standard_grey(pair)
         matcher = functools.partial(_matcher, _describe_between_pixels(other))
-        guide, key = ops.standard_channels(pair[0]), jax.random.key(seed)
-        planes, windows = search_planes(matcher, _describe(own), guide, span, key, _LEVELS, smoothness, contrast)
+        guide, drawn = ops.standard_channels(pair[0]), jax.random.key(0) if key is None else key
+        planes, windows = search_planes(matcher, _describe(own), guide, span, drawn, _LEVELS, smoothness, contrast)
         return planes[0], matcher(windows, planes)(planes)
 
     # In a mirror, the right image is the left one.
@@ -80,7 +80,7 @@ def patchmatch_stereo(
         valid, disparity, ops.guided_median(filled, ops.standard_channels(pairs[0, 0]), 0.3 + 0.7 * valid)
     )
     disparity = ops.median_filter(disparity[..., None], 5, separable=True)[..., 0]
-    return doubt_blank(StereoResult(disparity, valid * (1 - cost).clip(0, 1), valid), ops.standard_grey(pairs[0, 0]))
+    return doubt_blank(StereoResult(disparity, valid * (1 - cost**2).clip(0, 1), valid), ops.standard_grey(pairs[0, 0]))
 
 
 def _describe(grey: Float[Array, "H W 1"]) -> UInt32[Array, "H W"]:

@@ -17,7 +17,7 @@ from jaxcorr.geometry.cameras import transform
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.ops.filters import box_sum, neighbours
-from jaxcorr.ops.resizing import scaled_size
+from jaxcorr.ops.resizing import resize_nearest, scaled_size
 
 _FARTHEST = 0.1  # The disparity that stands for infinity.
 _STRIDE = 4  # Between the pixels that the camera's motion and the filling are fitted to.
@@ -202,7 +202,7 @@ def _split(
 
 def _sparse(values: Array) -> Array:
     """The middle pixel of each block."""
-    return jax.image.resize(values, (*scaled_size(values.shape, 1 / _STRIDE), *values.shape[2:]), "nearest")
+    return resize_nearest(values, scaled_size(values.shape, 1 / _STRIDE))
 
 
 def _near_step(disparity: Float[Array, "H W"]) -> Bool[Array, "H W"]:

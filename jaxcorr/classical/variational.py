@@ -1,22 +1,17 @@
 """Variational flow: the field that best balances a data term against smoothness."""
 
-import functools
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.classical.coarse_to_fine import HALO, Level, coarse_to_fine, repeat_warps
-from jaxcorr.classical.constancy import Constraint, Frames, MotionTensor, standard_planes
-from jaxcorr.classical.relaxation import relax
+from jaxcorr.classical.coarse_to_fine import Level, coarse_to_fine, repeat_warps
+from jaxcorr.classical.constancy import Frames, MotionTensor, standard_planes
+from jaxcorr.classical.robust_energy import LINKS, RobustEnergy, trusted_step
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
-from jaxcorr.ops.filters import shifts, window_radius
-from jaxcorr.ops.median import median_of, weighted_median_of
 from jaxcorr.ops.resizing import scaled_size
-
-_LINKS = ((1, 0), (0, 1))  # To the right, and down.
 
 
 @batched
@@ -55,11 +50,13 @@ def horn_schunck(
     def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
         frames = Frames(planes, level)
         # Reduced images alias, and with no median nothing but smoothness keeps that from growing into false motion.
-        links = smoothness * 2**level.tier * jnp.stack([level.covers(*step) for step in _LINKS])
+        links = smoothness * 2**level.tier * jnp.stack([level.covers(*step) for step in LINKS])
 
         def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
             values, _, inside = frames.linearize(flow)
-            return level.extend(_step(level.crop(flow), MotionTensor.of([values], [inside]), links, sweeps, 1e-5))
+            return level.extend(
+                trusted_step(level.crop(flow), MotionTensor.of([values], [inside]), links, sweeps, 1e-5)
+            )
 
         return repeat_warps(warp, flow, level, warps)
 
@@ -127,129 +124,3 @@ def polish_flow(
     if levels < 1:
         raise ValueError(f"Need at least 1 level, got {levels}.")
     return RobustEnergy(smoothness).minimise(image1, image2, flow, levels=levels)
-
-
-class RobustEnergy(NamedTuple):
-    """The settings of `variational_flow`, for the methods that are built on it."""
-
-    smoothness: Scalar = 1.0
-    brightness: Scalar = 0.3
-    gradient: Scalar = 1.0
-    edge: Scalar = 1.0
-    median: int = 5
-    warps: int = 3
-    sweeps: int = 6
-    fast: bool = False
-    matching: Scalar = 0.0
-
-    def minimise(
-        self,
-        image1: Image,
-        image2: Image,
-        start: Float[Array, "H W 2"] | None,
-        *,
-        levels: int | None = None,
-        matches: Float[Array, "H W 3"] | None = None,
-    ) -> Float[Array, "H W 2"]:
-        """Coarse to fine. Of `matches`, the last channel is their density in 0..1, and the others are times that."""
-        images, radius, rgb = standard_planes(image1, image2), window_radius(self.median), image1.shape[2:] == (3,)
-        count, size = len(images), images.shape[1:]
-        if matches is not None:  # Reduced with the images, these give each level the weighted mean of its matches.
-            images = jnp.concatenate([images, jnp.moveaxis(matches, -1, 0)])
-
-        def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
-            large = level.tier < 2
-            frames = Frames(planes[:count], level, channels=1 if rgb and large else None)
-            slope = jnp.sqrt(level.crop(_squared_norm(*frames.first_gradient)) + 1e-12)
-            stiffness = materialize(self.smoothness * (0.025 + jnp.exp(-self.edge * slope)))
-
-            attraction = None if matches is None else _Attraction.at(level, size, planes[count:], self.matching)
-
-            def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
-                values, slopes, inside = frames.linearize(flow, exact=not self.fast)
-                weights = _data_weights([values], self.brightness * inside, 0.1)
-                weights += _data_weights(slopes, self.gradient * inside, 0.005)
-                tensor = MotionTensor.of([values, *slopes], weights)
-                tensor = attraction.add_to(tensor, flow, level) if attraction else tensor
-                links = jnp.stack([stiffness * _link_weights(flow, level, *step) for step in _LINKS])
-                flow = level.extend(_step(level.crop(flow), tensor, links, self.sweeps, 1e-3), HALO + radius)
-                for axis in (1, 2):
-                    flow = materialize(median_of(shifts(flow, radius, axis, pad=False)))
-                return flow
-
-            flow = repeat_warps(warp, attraction.capture(flow) if attraction else flow, level, self.warps)
-            return _snap_to_image(flow, planes[: count // 2], frames) if large and radius and not self.fast else flow
-
-        return coarse_to_fine(refine, images, start, sparse=self.fast, levels=levels)
-
-
-class _Attraction(NamedTuple):
-    """The matching term at one level. Its weight fades to zero at the full size, where the images know better."""
-
-    target: Float[Array, "2 h w"]
-    density: Float[Array, "h w"]
-    weight: Float[Array, "h w"]
-
-    @classmethod
-    def at(cls, level: Level, size: tuple[int, ...], sums: Float[Array, "3 h w"], weight: Scalar) -> "_Attraction":
-        scale = jnp.stack([level.width / size[1], level.height / size[0]])[:, None, None]
-        return materialize(cls(scale * sums[:2] / (sums[2] + 1e-6), sums[2], weight * (1 - scale[0]) ** 2 * sums[2]))
-
-    def capture(self, flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
-        """A warp moves by at most a pixel. So where dense matches are far away, the level starts from them."""
-        far = _squared_norm(flow - self.target) > 3**2
-        return jnp.where(far & (self.density > 0.5) & (self.weight > 0), self.target, flow)
-
-    def add_to(self, tensor: MotionTensor, flow: Float[Array, "2 h w"], level: Level) -> MotionTensor:
-        miss = level.crop(flow - self.target)
-        weight = level.crop(self.weight) * level.covers() * _robust_weight(_squared_norm(miss), 0.5)
-        xx, xy, yy, xt, yt = tensor
-        return materialize(MotionTensor(xx + weight, xy, yy + weight, xt + weight * miss[0], yt + weight * miss[1]))
-
-
-def _step(
-    flow: Float[Array, "2 H W"], tensor: MotionTensor, links: Float[Array, "2 H W"], sweeps: int, damping: float
-) -> Float[Array, "2 H W"]:
-    """Solves a linearised energy, and trusts it no further than the pixel within which it holds."""
-    return flow + jnp.clip(relax(flow, tensor, links, sweeps, damping), -1, 1)
-
-
-def _squared_norm(*stacks: Float[Array, "_ H W"]) -> Float[Array, "H W"]:
-    """Over the channels of all the stacks. Written as additions, it fuses with its neighbours."""
-    return functools.reduce(jnp.add, [plane**2 for stack in stacks for plane in stack])
-
-
-def _robust_weight(squared: Float[Array, "H W"], epsilon: float) -> Float[Array, "H W"]:
-    return ops.penalty_weight(functools.partial(ops.charbonnier, epsilon=epsilon), squared)
-
-
-def _data_weights(constraints: list[Constraint], weight: Array, floor: float) -> list[Float[Array, "C H W"]]:
-    """Puts constraints under one robust penalty.
-
-    Each is first divided by its slope, so that its residual is a distance in pixels, and strong edges do not outvote
-    fine texture. Slopes below `floor` are taken for noise.
-    """
-    scales = [1 / (c.x**2 + c.y**2 + floor**2) for c in constraints]
-    residuals = [plane for scale, c in zip(scales, constraints, strict=True) for plane in scale * c.t**2]
-    robust = materialize(weight * _robust_weight(functools.reduce(jnp.add, residuals), 0.02))
-    return [robust * scale for scale in scales]
-
-
-def _link_weights(flow: Float[Array, "2 h w"], level: Level, dx: int, dy: int) -> Float[Array, "H W"]:
-    """How strongly each pixel is tied to one neighbour: the less, the more their flows already differ."""
-    squared = _squared_norm(level.crop(flow[:, 2 * dy :, 2 * dx :]) - level.crop(flow))
-    return level.covers(dx, dy) * _robust_weight(squared, 0.08 if level.tier else 0.04)
-
-
-def _snap_to_image(flow: Float[Array, "2 h w"], guide: Float[Array, "C h w"], frames: Frames) -> Float[Array, "2 h w"]:
-    """Moves motion boundaries onto the image's edges, by a weighted median along the columns and then the rows.
-
-    A neighbour counts for more if it looks like the pixel, and if it is matched well, which an occluded one is not.
-    """
-    matched = materialize(1e-4 + jnp.exp(-_squared_norm(frames.warp(flow)[0] - frames.first) / 0.15**2))[None]
-    for axis in (1, 2):
-        votes, looks, trust = (shifts(planes, HALO, axis, pad=False)[::2] for planes in (flow, guide, matched))
-        guide, matched = looks[len(looks) // 2], trust[len(trust) // 2]
-        alike = [0.05 + jnp.maximum(1 - _squared_norm(look - guide) * 0.5**-2, 0) ** 2 for look in looks]
-        flow = materialize(weighted_median_of(votes, [a * t for a, t in zip(alike, trust, strict=True)]))
-    return jnp.pad(flow, ((0, 0), (HALO, HALO), (HALO, HALO)))

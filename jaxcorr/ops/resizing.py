@@ -4,13 +4,15 @@ import functools
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import batched
+from jaxcorr.ops.sampling import pixel_grid
 
 
 class Taps(NamedTuple):
@@ -115,6 +117,16 @@ def halve(image: Float[Array, "H W C"]) -> Float[Array, "h w C"]:
     down, across = (min(side, 2) for side in image.shape[:2])
     height, width = image.shape[0] // down, image.shape[1] // across
     return image[: height * down, : width * across].reshape(height, down, width, across, -1).mean(axis=(1, 3))
+
+
+def resize_nearest(values: Shaped[Array, "H W *C"], size: tuple[int, ...]) -> Shaped[Array, "h w *C"]:
+    """Resizes without blending, as masks and labels need."""
+    return jax.image.resize(values, (*size, *values.shape[2:]), "nearest")
+
+
+def cell_centres(grid: tuple[int, ...], size: tuple[int, ...]) -> Float[Array, "h w 2"]:
+    """The `(x, y)`, on an image of this size, of the cells of a grid that covers it."""
+    return (pixel_grid(*grid) + 0.5) * jnp.array([size[1] / grid[1], size[0] / grid[0]]) - 0.5
 
 
 def scaled_size(size: tuple[int, ...], scale: float) -> tuple[int, int]:

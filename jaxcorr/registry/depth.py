@@ -26,8 +26,7 @@ class DepthEstimator(Estimator, task="mvs"):
 
     def __call__(self, views: Views, *, key: PRNGKeyArray | None = None) -> DepthResult:
         """The depth of the first of the `views`. A method that draws random numbers takes a `key`, or has its own."""
-        if key is not None and "key" not in self.method.parameters:
-            raise ValueError(f"{self.method.name} draws no random numbers; leave out the key.")
+        self._random(key)
         views = check_views(views)
         return self._run(views.images.shape[1:], views, key)
 
@@ -37,7 +36,7 @@ class DepthEstimator(Estimator, task="mvs"):
         if isinstance(model := self.model, DepthNetwork):
             output = self._network(model, views, key)
         else:
-            output = self.method.function(views, **self.options, **({} if key is None else {"key": key}))
+            output = self.method.function(views, **self.options, **self._random(key))
         result = self._complete(output, DepthResult, views.images.shape[1:3])
         if result.normals is not None:
             self._check_shape(result.normals, (*result.depth.shape, 3))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxcorr import io
 from jaxcorr.io.files import PathLike, atomic_write, check_writable
@@ -120,6 +120,12 @@ class Estimator:
         if self.method.is_builtin:  # Of a user's own, we cannot tell when its code has changed.
             function = traces.recalled(function, arguments, (self.method.name, self._flatten()[1][1]))
         return type(self)._result(*run_if_it_fits(function, arguments, job, self._advice))
+
+    def _random(self, key: PRNGKeyArray | None) -> dict[str, PRNGKeyArray]:
+        """The argument that hands a caller's key to the method."""
+        if key is not None and "key" not in self.method.parameters:
+            raise ValueError(f"{self.method.name} draws no random numbers; leave out the key.")
+        return {} if key is None else {"key": key}
 
     def _check_shape(self, estimate: Array, expected: tuple[int, ...]) -> None:
         if jnp.shape(estimate) != expected:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxcorr import ops
 from jaxcorr.models import FlowNetwork
@@ -37,8 +37,13 @@ class FlowEstimator(Estimator, task="flow"):
         *,
         initial_flow: Float[ArrayLike, "H W 2"] | None = None,
         previous: ArrayLike | None = None,
+        key: PRNGKeyArray | None = None,
     ) -> FlowResult:
-        """The motion from `image1` to `image2`, starting from `initial_flow`, and helped by the `previous` frame."""
+        """The motion from `image1` to `image2`, starting from `initial_flow`, and helped by the `previous` frame.
+
+        A method that searches at random uses `key`, or else a fixed one.
+        """
+        self._random(key)
         first, second = check_pair(image1, image2)
         if initial_flow is not None:
             if "initial_flow" not in self.method.parameters:
@@ -47,11 +52,11 @@ class FlowEstimator(Estimator, task="flow"):
                 raise ValueError(f"The initial flow needs shape {(*first.shape[:2], 2)}, got {np.shape(initial_flow)}.")
             initial_flow = jnp.asarray(initial_flow, jnp.float32)
         if previous is None:
-            return self._run(first.shape, first, second, initial_flow)
+            return self._run(first.shape, first, second, initial_flow, key)
         if not self.takes_previous:
             raise ValueError(f"{self.method.name} cannot use a previous frame; leave it out.")
         previous, _ = check_pair(previous, first, ("The previous frame", "the first image"))
-        return self._run(first.shape, first, second, previous, initial_flow)
+        return self._run(first.shape, first, second, previous, initial_flow, key)
 
     def follow(
         self,
@@ -84,10 +89,12 @@ class FlowEstimator(Estimator, task="flow"):
             before, first = first if self.takes_previous else None, second
 
     def _estimate(self, *inputs: Any) -> FlowResult:
-        *images, initial_flow = inputs
+        *images, initial_flow, key = inputs
         images = jnp.stack(to_common_form(*images))
         model = self.model
-        described, solve = self._network(model, images) if isinstance(model, FlowNetwork) else self._classical(images)
+        described, solve = (
+            self._network(model, images) if isinstance(model, FlowNetwork) else self._classical(images, key)
+        )
 
         def solve_frames(frames: Any, start: Array | None) -> Float[Array, "H W 2"]:
             count = len(jax.tree.leaves(frames)[0])
@@ -109,11 +116,11 @@ class FlowEstimator(Estimator, task="flow"):
         checks = (ops.forward_backward_confidence, ops.forward_backward_check)
         return FlowResult(forward, *(check(forward, backward) for check in checks))
 
-    def _classical(self, images: Float[Array, "N H W C"]) -> _Solver:
+    def _classical(self, images: Float[Array, "N H W C"], key: PRNGKeyArray | None) -> _Solver:
         options = {name: value for name, value in self.options.items() if name != "check"}
 
         def solve(first: Array, second: Array, start: Array | None, **previous: Array) -> Array:
-            extras = previous | ({} if start is None else {"initial_flow": start})
+            extras = previous | self._random(key) | ({} if start is None else {"initial_flow": start})
             output = self.method.function(first, second, **options, **extras)
             return output.flow if isinstance(output, FlowResult) else output
 

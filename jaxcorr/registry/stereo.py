@@ -8,7 +8,7 @@ import jax
 import jax.core
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxcorr import ops
 from jaxcorr.classical import disparity_range
@@ -29,8 +29,9 @@ class StereoEstimator(Estimator, task="stereo"):
     _advice = "use smaller images or a narrower disparity range"
     _result = StereoResult
 
-    def __call__(self, left: ArrayLike, right: ArrayLike) -> StereoResult:
-        """The disparity of `left` in a rectified pair."""
+    def __call__(self, left: ArrayLike, right: ArrayLike, *, key: PRNGKeyArray | None = None) -> StereoResult:
+        """The disparity of `left` in a rectified pair. A method that searches at random uses `key`, or a fixed one."""
+        self._random(key)
         left, right = check_pair(left, right, ("The left image", "the right one"))
         find_range = functools.cache(lambda: _find_range(left, right))
         low, high = (self.options[name] for name in RANGE_OPTIONS)
@@ -47,7 +48,7 @@ class StereoEstimator(Estimator, task="stereo"):
         if low >= width or high <= 1 - width:
             raise ValueError(f"No disparity in {low}..{high - 1} fits an image of width {width}; change the range.")
         ranged = self.replace(min_disparity=max(low, 1 - width), max_disparity=min(high, width))
-        result = ranged._run(left.shape, left, right)
+        result = ranged._run(left.shape, left, right, key)
         if is_concrete(result) and min(left.shape[:2]) >= _SMALLEST_TO_JUDGE:
             poor, expects_negative = _is_poor(result), self.options["min_disparity"] is not None and low < 0
             # With a given range, the coarse match runs only to explain a poor result.
@@ -65,9 +66,10 @@ class StereoEstimator(Estimator, task="stereo"):
         return result
 
     def _estimate(self, *inputs: Any) -> StereoResult:
-        pair, size = to_common_form(*inputs), inputs[0].shape[:2]
+        pair, size = to_common_form(*inputs[:2]), inputs[0].shape[:2]
         if (model := self.model) is None:
-            return self._complete(self.method.function(*pair, **self.options), StereoResult, size)
+            output = self.method.function(*pair, **self.options, **self._random(inputs[2]))
+            return self._complete(output, StereoResult, size)
         pair = ops.brighten(jnp.stack(pair)) if self.options["brighten"] else pair
         images, span = (
             (jnp.broadcast_to(image, (*size, 3)) for image in pair),

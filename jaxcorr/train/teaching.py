@@ -105,6 +105,11 @@ class Teaching:
         if self.where not in ("all", "confident", "lost", "soft"):
             raise ValueError(f"where must be 'all', 'confident', 'lost' or 'soft', got {self.where!r}.")
 
+    @classmethod
+    def margins_for(cls, crop: tuple[int, int], usual: tuple[int, int]) -> tuple[int, int]:
+        """The default margins, which suit a paper's `usual` crop, scaled to another."""
+        return cls.margins[0] * crop[0] // usual[0], cls.margins[1] * crop[1] // usual[1]
+
     def view(self, key: PRNGKeyArray, batch: Frames) -> Float[Array, "B 2 h w 3"]:
         """What the student sees."""
         frames = losses.inner_crop(batch.disturbed, self.margins, enlarge=self.enlarge)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.interpreters import partial_eval
 
 import jaxcorr
 from jaxcorr.data import synthetic
@@ -90,6 +91,20 @@ def test_dim_and_12_bit_images_give_the_result_of_bright_ones(name):
     dimming = 32 if case.method.is_network else 20  # See `ops.brighten`.
     assert_nearly_everywhere_close(case(case.images / dimming)[0], expected)
     assert_nearly_everywhere_close(case(case.images * np.float32(4095 / 65535))[0], expected)
+
+
+def test_a_key_is_taken_by_the_methods_that_draw_and_refused_by_the_others(name):
+    case = Case(name)
+
+    def with_key(key):
+        return case(case.images, functools.partial(case.estimator, key=key))[0]
+
+    if "key" not in case.method.parameters:
+        with pytest.raises(ValueError, match="draws no random numbers"):
+            with_key(jax.random.key(1))
+    elif not case.method.is_network:  # All depth networks take one, by their contract.
+        program = jax.make_jaxpr(with_key)(jax.random.key(1)).jaxpr
+        assert partial_eval.dce_jaxpr(program, [True])[1] == [True]
 
 
 def test_traces_under_jit_vmap_and_grad(name):

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from jaxcorr import ops
 from jaxcorr.layers import FeaturePyramid, FlowDecoder, rematerialised
 from jaxcorr.models.flow.network import FlowNetwork
+from jaxcorr.models.flow.pwcnet import FLOW_UNIT
 from jaxcorr.results import Prediction
 
 _PYRAMID, _DECODER, _SLOPE = (16, 32, 64, 96, 128, 192), (128, 128, 96, 64, 32), 0.2
@@ -21,8 +22,8 @@ _COARSEST, _FINEST = len(_PYRAMID), 2
 
 
 def _unit(level: int) -> float:
-    """The network counts flow in 20 pixels of the input, which are this many of the level."""
-    return 20 / 2**level
+    """The network counts flow in PWC-Net's unit, which is this many pixels of the level."""
+    return FLOW_UNIT / 2**level
 
 
 def _costs(middle: Float[Array, "*B h w C"], other: Float[Array, "*B h w C"], flow: Array | None) -> Array:

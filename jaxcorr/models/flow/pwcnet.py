@@ -20,7 +20,7 @@ from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.results import Prediction
 
 _FINEST = 2
-_FLOW_UNIT = 20  # At every level, the original counts flow in this many pixels of the input.
+FLOW_UNIT = 20  # At every level, the original counts flow in this many pixels of the input.
 _CONTEXT = {"widths": (128, 128, 128, 96, 64, 32), "dilations": (1, 2, 4, 8, 16, 1), "first": 1}
 
 
@@ -109,7 +109,7 @@ class PWCNet(FlowNetwork):
 
         def unit(level: int) -> float:
             """Of the network's flow, in pixels of the level."""
-            return 1 if design.residual else _FLOW_UNIT / 2**level
+            return 1 if design.residual else FLOW_UNIT / 2**level
 
         *_, height, width, _ = first[coarsest].shape
         start = None if initial_flow is None else ops.resize_flow(initial_flow, (height, width))
