@@ -12,6 +12,7 @@ from jaxcorr.classical.interpolation import interpolate_matches
 from jaxcorr.classical.sgm import BYTE_LIMIT, DIRECTIONS, edge_weights, semi_global_matching
 from jaxcorr.classical.top_matches import top_matches
 from jaxcorr.classical.variational import polish_flow
+from jaxcorr.classical.vetting import credible, smooth_flow
 from jaxcorr.geometry.cameras import homogeneous, transform
 from jaxcorr.geometry.epipolar import fundamental_matrix, plane_and_parallax
 from jaxcorr.ops import Image, Scalar, batched
@@ -103,6 +104,8 @@ def epipolar_flow(
 
     matches, matched, likeness = _mutual_matches(features, math.ceil(max_motion / cell), candidates)
     matches *= jnp.array([size[1] / grid[1], size[0] / grid[0]])
+    smooth = smooth_flow(image1, image2)
+    matched = credible(image1, image2, smooth, matches, matched)
     points, owner = cell_centres(matched.shape, size), resize_nearest(body, matched.shape)
     lines = lax.map(
         lambda own: _fit_lines(points, points + matches, matched & (owner == own), cell, labels, key),
@@ -112,7 +115,8 @@ def epipolar_flow(
     cells, owner = cell_centres(grid, size), resize_nearest(body, grid)
     guide = ops.resize(ops.standard_grey(image1), grid)
     label, valid, cost = _match_along_lines(features, lines.select(owner), owner, guide, size, labels, p1, p2)
-    bound, valid = _follow(lines.select(owner), cells, label) - cells, valid & lines.found[owner]
+    bound = _follow(lines.select(owner), cells, label) - cells
+    valid = credible(image1, image2, smooth, bound, valid & lines.found[owner])
 
     # Where the 2D matches of a whole patch are clearly better than those on the lines, something else moves.
     agrees = matched & (jnp.linalg.norm(matches - resize_nearest(bound, matched.shape), axis=-1) < 1.5 * cell)

@@ -38,7 +38,8 @@ class SceneFlow(NamedTuple):
         translation: In the unit of the depths, as all motions are.
         independent: The point's own share. It is zero where it is not `moving`.
         moving: Where the camera's motion does not explain what was measured.
-        valid: False where the point is hidden or has no depth at either moment, and was filled in.
+        valid: False where the point is hidden or has no depth at either moment, and was filled in. A point that moves
+            in the image, but is too far or lacks a depth, keeps its `flow`, and is not valid either.
     """
 
     flow: Float[Array, "*B H W 2"]
@@ -167,7 +168,8 @@ def _split(
     sure = known & ~jax.vmap(_near_step)(disparities)
     arrival, sure_there = jnp.unstack(ops.warp(jnp.dstack([disparities[1], sure[1]]), forward, fill=None), axis=-1)
     second = jnp.dstack([pixels + forward, arrival])
-    valid = sure[0] & (sure_there > 0.99) & ops.forward_backward_check(forward, backward)
+    tracked = ops.forward_backward_check(forward, backward)
+    valid = sure[0] & (sure_there > 0.99) & tracked
 
     points = lift(first)
     rotation, translation, _ = geometry.rigid_motion(
@@ -192,12 +194,16 @@ def _split(
     surplus *= (own_flow | head_on)[..., None]
     surplus = jnp.where(valid[..., None], surplus, _fill(surplus, valid, images[0], disparities[0]))
     moving = ops.median_filter(jnp.linalg.norm(surplus, axis=-1, keepdims=True), 5, separable=True)[..., 0] > threshold
-    moving &= disparities[0] > threshold / 2  # Farther away, there is no depth to give a motion its size.
+    near = disparities[0] > threshold / 2  # Farther away, there is no depth to give a motion its size.
+    moving &= near
     second = at_rest + moving[..., None] * surplus
     ends = lift(second.at[..., 2].max(at_rest[..., 2] / 4))
     independent = moving[..., None] * (transform(rotation.T, ends - translation) - points)
     flow, depths = second[..., :2] - pixels, (points[..., 2], ends[..., 2])
-    return SceneFlow(flow, *depths, ends - points, rotation, translation, independent, moving, valid & ahead)
+    measured = near & known[0] & (ops.warp(known[1, ..., None], forward, fill=None)[..., 0] > 0.99)
+    only_flow = tracked & own_flow & ~head_on & ~moving & ~measured
+    flow, valid = jnp.where(only_flow[..., None], forward, flow), valid & ahead & ~only_flow
+    return SceneFlow(flow, *depths, ends - points, rotation, translation, independent, moving, valid)
 
 
 def _sparse(values: Array) -> Array:

@@ -246,3 +246,13 @@ def test_epipolar_flow_beats_the_variational_on_kitti(samples):
 def test_slow_flow_and_scene_flow_halve_the_error():
     rows = [*motion.slow_rows(4), *(row for row in motion.scene_rows(4) if row[2] == "Error in space")]
     assert len(rows) == 4 and all(float(row[3]) <= float(row[4]) / 2 for row in rows)
+
+
+@pytest.mark.parametrize("depth", [0, 400])
+def test_scene_flow_keeps_the_flow_of_a_mover_that_it_cannot_place(depth):
+    arguments, given = card_before_wall()
+    for name in ("depth1", "depth2"):
+        given[name][given[name] == 2] = depth
+    result, card = classical.scene_flow(*arguments, **given), np.s_[24:40, 34:50]
+    np.testing.assert_allclose(result.flow[card], given["forward"][card], atol=0.01)
+    assert not result.valid[card].any()

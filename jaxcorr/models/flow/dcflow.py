@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from jaxcorr import classical, layers, ops
 from jaxcorr.classical.interpolation import Fit
 from jaxcorr.classical.sgm import BYTE_LIMIT
+from jaxcorr.classical.vetting import credible, smooth_flow
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.ops.resizing import scaled_size
 from jaxcorr.results import Prediction
@@ -102,6 +103,8 @@ class DCFlow(FlowNetwork):
         images = ops.resize(jnp.stack([first.image, second.image], axis=-4), grid)
         matches, matched = classical.dc_flow_matches(features, images, radius, p1=float(self.p1), p2=float(self.p2))
         pitch = jnp.array([size[1] / grid[1], size[0] / grid[0]])
+        pair = first.image, second.image
+        matched = credible(*pair, smooth_flow(*pair), pitch * matches, matched)
         dense = classical.interpolate_matches(first.image, pitch * matches, matched, fit=self.fit, neighbours=64)
-        flow = classical.polish_flow(first.image, second.image, dense, levels=4)
+        flow = classical.polish_flow(*pair, dense, levels=4)
         return Prediction((matches, dense, flow), {"matched": matched}) if keep_all else Prediction((flow,), {})
