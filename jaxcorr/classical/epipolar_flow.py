@@ -105,7 +105,12 @@ def epipolar_flow(
     matches, matched, likeness = _mutual_matches(features, math.ceil(max_motion / cell), candidates)
     matches *= jnp.array([size[1] / grid[1], size[0] / grid[0]])
     smooth = smooth_flow(image1, image2)
-    matched = credible(image1, image2, smooth, matches, matched)
+
+    def vetted(flow: Float[Array, "r c 2"], valid: Bool[Array, "r c"]) -> Bool[Array, "r c"]:
+        """A mask says that something moves, so there even poor matches count."""
+        return jnp.where(resize_nearest(body, valid.shape) > 0, valid, credible(image1, image2, smooth, flow, valid))
+
+    matched = vetted(matches, matched)
     points, owner = cell_centres(matched.shape, size), resize_nearest(body, matched.shape)
     lines = lax.map(
         lambda own: _fit_lines(points, points + matches, matched & (owner == own), cell, labels, key),
@@ -116,7 +121,7 @@ def epipolar_flow(
     guide = ops.resize(ops.standard_grey(image1), grid)
     label, valid, cost = _match_along_lines(features, lines.select(owner), owner, guide, size, labels, p1, p2)
     bound = _follow(lines.select(owner), cells, label) - cells
-    valid = credible(image1, image2, smooth, bound, valid & lines.found[owner])
+    valid = vetted(bound, valid & lines.found[owner])
 
     # Where the 2D matches of a whole patch are clearly better than those on the lines, something else moves.
     agrees = matched & (jnp.linalg.norm(matches - resize_nearest(bound, matched.shape), axis=-1) < 1.5 * cell)
