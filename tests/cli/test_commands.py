@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import plyfile
 import pytest
@@ -13,6 +14,7 @@ import jaxcorr
 from jaxcorr import io
 from jaxcorr.cli import main
 from jaxcorr.data import synthetic
+from jaxcorr.registry import traces
 
 CALIB = "cam0=[100 0 26; 0 100 18; 0 0 1]\ndoffs=2\nbaseline=50\nwidth=53\nheight=37\nndisp=11\n"
 
@@ -142,6 +144,16 @@ def test_help_does_not_import_jax():
         "assert not {'jax', 'cv2', 'numpy'} & set(sys.modules)"
     )
     assert "stereo" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+
+
+def test_no_trace_is_kept_once_the_source_has_changed_under_a_running_process(monkeypatch, tmp_path):
+    function, arguments = jax.jit(lambda x: (x + 1,)), (np.zeros(2, np.float32),)
+    monkeypatch.setattr(traces, "folder", tmp_path)
+    monkeypatch.setattr(traces, "_origin", traces._origin.__wrapped__)
+    for start, files in ((0, 0), (2**40, 1)):
+        monkeypatch.setattr(traces.psutil.Process, "create_time", lambda _, start=start: start)
+        assert traces.recalled(function, arguments)(*arguments)[0].tolist() == [1, 1]
+        assert len(list(tmp_path.glob("*.trace"))) == files
 
 
 @pytest.mark.full
