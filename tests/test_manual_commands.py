@@ -5,7 +5,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 import pytest
@@ -22,8 +21,7 @@ ROOT = Path(__file__).parents[1]
 def runs_here(command):
     """Training, downloads, the demo and structure from motion have tests of their own."""
     method = find_method(found[1]) if (found := re.search(r"--method (\S+)", command)) else None
-    shipped = method and any(isinstance(own, Path) for own in method.published.values())
-    downloads = method and method.is_network and not shipped and "--weights" not in command
+    downloads = method and not method.is_self_contained and "--weights" not in command
     return not (downloads or re.search(r"^(train|demo|mvs photos)|runs/", command))
 
 
@@ -31,14 +29,6 @@ def commands():
     pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     blocks = "\n".join(block for page in pages for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
     return list(filter(runs_here, dict.fromkeys(re.findall(r"^jaxcorr (.*?)\s*(?:#.*)?$", blocks, re.MULTILINE))))
-
-
-def write_clip(path, frames):
-    with av.open(path, "w") as container:
-        stream = container.add_stream("h264", 30, width=frames[0].shape[1], height=frames[0].shape[0])
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
-        container.mux(stream.encode())
 
 
 def write_opencv(path, **entries):
@@ -70,7 +60,7 @@ def workspace(command, scene_folder, samples, monkeypatch):
     io.write_disparity(f"{kitti}/disp_noc_0/000000_10.png", disparity)
     io.write_disparity("path/to/MiddEval3/trainingQ/a/disp0GT.pfm", disparity)
     io.write_image("path/to/MiddEval3/trainingQ/a/mask0nocc.png", np.full(disparity.shape, 255, np.uint8))
-    write_clip("clip.mp4", [left, right] * (152 if "--start" in command else 2))
+    io.write_video("clip.mp4", [left, right] * (152 if "--start" in command else 2), 30)
     shutil.copy("clip.mp4", "clip.mov")
 
     camera = "[100 0 40; 0 100 24; 0 0 1]"

@@ -55,8 +55,7 @@ def _usable_weights(methods: list[str], samples: Path | None) -> dict[str, Path 
     """The methods that need no download, and the networks whose weights lie beside the samples."""
     files = {name: samples and samples.parent / "weights" / _CHECKPOINTS.get(name, f"{name}.pth") for name in methods}
     networks = {name: file for name, file in files.items() if file and file.exists()}
-    shipped = [name for name in methods if any(isinstance(own, Path) for own in find_method(name).published.values())]
-    return {name: None for name in methods if name in shipped or not find_method(name).is_network} | networks
+    return {name: None for name in methods if find_method(name).is_self_contained} | networks
 
 
 def main() -> None:

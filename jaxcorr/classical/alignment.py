@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxcorr import ops
+from jaxcorr.geometry.cameras import matmul
 from jaxcorr.ops.barrier import materialize
 
 _STEEP = 0.3  # A pixel with this share of the window's mean squared slope counts half.
@@ -89,7 +90,7 @@ class Template:
         shown = plane.shows(self.centre[0] + x, self.centre[1] + y, margin=1)  # The outermost pixels have no slope.
         # Left to itself, least squares follows the steepest edge, which is often the outline of another object.
         steepness = materialize(jnp.where(shown, self.dx**2 + self.dy**2, 0))
-        steep = _STEEP * _dot(steepness, jnp.asarray(bell / bell.sum())) + _TINY
+        steep = _STEEP * matmul(steepness, jnp.asarray(bell / bell.sum())) + _TINY
         self.weights = materialize(jnp.where(shown, bell * steep / (steep + steepness), 0))
 
     def align(self, plane: Plane, warp: Warp, iterations: int) -> Warp:
@@ -103,12 +104,12 @@ class Template:
             effects += [slope * offset / self.sigma for slope in (self.dx, self.dy) for offset in (self.x, self.y)]
             damping += [_DEFORMATION_DAMPING] * 4
         weighted = materialize(jnp.stack([self.weights * effect for effect in effects]))
-        normal = jnp.stack([_dot(weighted, effect) for effect in effects])
+        normal = jnp.stack([matmul(weighted, effect) for effect in effects])
         inverse = _invert(normal + jnp.diag(jnp.array(damping) * (normal[0, 0] + normal[1, 1]) + _TINY))
 
         def improve(state: tuple[Warp, Array], _: None) -> tuple[tuple[Warp, Array], None]:
             warp, brightness = state
-            step = _dot(inverse, _dot(weighted, self._residual(plane, warp, brightness)))
+            step = matmul(inverse, matmul(weighted, self._residual(plane, warp, brightness)))
             return (self._compose(warp, step), brightness - step[2]), None
 
         return lax.scan(improve, (warp, jnp.zeros((), self.values.dtype)), length=iterations)[0][0]
@@ -117,17 +118,17 @@ class Template:
         """The summed squared difference from what the warp leads to, after the best change of brightness."""
         residual = self._residual(plane, warp, 0.0)
         weighted = materialize(self.weights * residual)
-        return _dot(weighted, residual) - weighted.sum() ** 2 / (self.weights.sum() + _TINY)
+        return matmul(weighted, residual) - weighted.sum() ** 2 / (self.weights.sum() + _TINY)
 
     def similarity(self, plane: Plane, warp: Warp) -> Float[Array, ""]:
         """The normalised correlation with what the warp leads to: 1 is alike, and a flat window gives 0."""
         values, shown = self._look(plane, warp)
         weights = materialize(jnp.where(shown, self.weights, 0))
         total = weights.sum() + _TINY
-        first, second = (materialize(v - _dot(weights, v) / total) for v in (self.values, materialize(values)))
+        first, second = (materialize(v - matmul(weights, v) / total) for v in (self.values, materialize(values)))
         first_weighted, second_weighted = materialize((weights * first, weights * second))
-        energy = _dot(first_weighted, first) * _dot(second_weighted, second)
-        return _dot(first_weighted, second) * lax.rsqrt(energy + _TINY**1.5)
+        energy = matmul(first_weighted, first) * matmul(second_weighted, second)
+        return matmul(first_weighted, second) * lax.rsqrt(energy + _TINY**1.5)
 
     def _residual(self, plane: Plane, warp: Warp, brightness: ops.Scalar) -> Float[Array, " P"]:
         values, shown = self._look(plane, warp)
@@ -154,13 +155,9 @@ class Template:
         if not self.affine:
             return warp._replace(shift=warp.shift + step[:2])
         change = jnp.concatenate([step[:2, None], step[3:].reshape(2, 2) / self.sigma], axis=1)
-        change += jnp.matmul(warp.deformation, change, precision=lax.Precision.HIGHEST)
+        change += matmul(warp.deformation, change)
         deformation = jnp.clip(warp.deformation + change[:, 1:], -_LARGEST_DEFORMATION, _LARGEST_DEFORMATION)
         return Warp(warp.shift + change[:, 0], deformation)
-
-
-def _dot(left: Float[Array, "*K P"], right: Float[Array, " P"]) -> Float[Array, "*K"]:
-    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
 def _invert(matrix: Float[Array, "K K"]) -> Float[Array, "K K"]:

@@ -13,6 +13,7 @@ from jaxcorr import ops
 from jaxcorr.classical.patchmatch import patchmatch
 from jaxcorr.ops import Image, batched
 from jaxcorr.ops.barrier import materialize
+from jaxcorr.ops.descriptors import census_word
 from jaxcorr.ops.resizing import scaled_size
 
 _SMALLEST = 20  # The shortest side of a level.
@@ -93,8 +94,7 @@ def cpm_matches(image1: Image, image2: Image, *, step: int = 4, key: PRNGKeyArra
 
 def _describe(grey: Float[Array, "H W 1"]) -> UInt32[Array, "h w"]:
     """The census of each pixel as one word, with a rim for the patches."""
-    census = ops.census(grey, 5).astype(jnp.uint32)
-    return jnp.pad(materialize(census[..., 0] | census[..., 1] << 8 | census[..., 2] << 16), _SPACING, mode="edge")
+    return jnp.pad(materialize(census_word(grey)), _SPACING, mode="edge")
 
 
 def _search(

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxcorr import ops
 from jaxcorr.classical.alignment import Template, Warp, lay_out
 from jaxcorr.classical.corners import Detector, Points, find_corners
+from jaxcorr.geometry.cameras import matmul
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.filters import window_radius
 
@@ -58,7 +59,7 @@ def _follow(
     warp = warp._replace(shift=jnp.where(dragged, 0, warp.shift))
     # A deformation has more to learn than a shift that the reduced levels have nearly found.
     warp = template.align(second.full, warp, 2 * iterations if affine else iterations)
-    moved = point + warp.shift + jnp.matmul(warp.deformation, point - template.centre, precision=lax.Precision.HIGHEST)
+    moved = point + warp.shift + matmul(warp.deformation, point - template.centre)
     return moved, template.similarity(second.full, warp)
 
 

@@ -12,6 +12,7 @@ from jaxcorr.classical.slanted_planes import Cost, Level, Planes, Windows, searc
 from jaxcorr.classical.stereo import doubt_blank
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
+from jaxcorr.ops.descriptors import census_word
 from jaxcorr.ops.loops import at_once
 from jaxcorr.results import StereoResult
 
@@ -86,8 +87,7 @@ def patchmatch_stereo(
 def _describe(grey: Float[Array, "H W 1"]) -> UInt32[Array, "H W"]:
     """One word for each pixel: 24 census bits, and above them the horizontal slope."""
     slope = jnp.clip(jnp.round(_SLOPE_STEPS * ops.derivatives(grey, 3)[0][..., 0]), -127, 127) + 127
-    parts = [*jnp.unstack(ops.census(grey, 5), axis=-1), slope]
-    return materialize(functools.reduce(jnp.add, [part.astype(jnp.uint32) << 8 * i for i, part in enumerate(parts)]))
+    return materialize(census_word(grey) | slope.astype(jnp.uint32) << 24)
 
 
 def _describe_between_pixels(grey: Float[Array, "H W 1"]) -> UInt32[Array, "H W P"]:

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, UInt8
+from jaxtyping import Array, ArrayLike, Float, UInt8, UInt32
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
@@ -38,6 +38,12 @@ def census(image: Image, size: int = 5) -> UInt8[Array, "H W B"]:
     centre = others.pop(len(others) // 2)
     bits = [(other < centre).astype(jnp.uint8) << (i % 8) for i, other in enumerate(others)]
     return jnp.stack(materialize([sum(bits[i + 1 : i + 8], bits[i]) for i in range(0, len(bits), 8)]), axis=-1)
+
+
+def census_word(image: Image) -> UInt32[Array, "H W"]:
+    """The 24 bits of the 5x5 `census` in the low end of one word, which a search reads with a single look-up."""
+    low, middle, high = jnp.unstack(census(image, 5).astype(jnp.uint32), axis=-1)
+    return low | middle << 8 | high << 16
 
 
 def soft_sign(values: Float[Array, "*S"], softness: Scalar = SOFTNESS) -> Float[Array, "*S"]:

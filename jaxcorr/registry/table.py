@@ -49,6 +49,11 @@ class Method:
         return isinstance(self.function, BaseNetwork)
 
     @property
+    def is_self_contained(self) -> bool:
+        """Whether it needs no weights, or has some in the package."""
+        return not self.is_network or any(isinstance(own, Path) for own in self.published.values())
+
+    @property
     def is_builtin(self) -> bool:
         """Whether it is one of the rows that come with jaxcorr."""
         return self in BUILTIN
