@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxcorr.ops import batched
+from jaxcorr.ops import batched, length
 
 
 @batched
@@ -17,8 +17,7 @@ def endpoint_error(flow: Float[Array, "H W 2"], truth: Float[Array, "H W 2"]) ->
         >>> endpoint_error(jnp.array([[[3.0, 4.0]]]), jnp.zeros((1, 1, 2))).tolist()
         [[5.0]]
     """
-    squared = ((flow - truth) ** 2).sum(axis=-1)
-    return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
+    return length(flow - truth)
 
 
 def kitti_outliers(

@@ -42,6 +42,8 @@ def load(name: str, training_batch: int = 0, iterations: int = 12) -> Callable[.
     library, model_name = name.split()
     if library == "torchvision":
         model = getattr(importlib.import_module("torchvision.models.optical_flow"), model_name)()
+    elif name == "PyTorch SPyNet":
+        model = importlib.import_module("torch_spynet").SPyNet()
     else:
         model = importlib.import_module("ptlflow").get_model(model_name)
     model = model.to(DEVICE).eval()

@@ -56,6 +56,7 @@ _BYSTANDERS = (
     "torch.Size",
     "torch.device",
 )
+EXTRAS = "extra_params"  # Where ptlflow keeps numbers that belong with the weights.
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 
 
@@ -140,6 +141,17 @@ def _view(tensor: _Tensor, storage: np.ndarray) -> np.ndarray:
     return np.ndarray(tensor.shape, storage.dtype, storage.view(np.uint8), int(tensor.offset) * size, strides)
 
 
+def _extras(content: Any) -> dict[str, _Tensor | np.ndarray]:
+    """The tensors and the lists of floats among the `EXTRAS`."""
+    for key in ("hyper_parameters", EXTRAS):
+        content = dict.get(content, key) if isinstance(content, dict) else None
+    return {
+        f"{EXTRAS}.{key}": value if isinstance(value, _Tensor) else np.array(value)
+        for key, value in (dict.items(content) if isinstance(content, dict) else ())
+        if isinstance(value, _Tensor) or (isinstance(value, list | tuple) and set(map(type, value)) == {float})
+    }
+
+
 def is_checkpoint(path: PathLike) -> bool:
     """Whether the file starts like a PyTorch checkpoint."""
     with as_path(path).open("rb") as file:
@@ -157,9 +169,10 @@ def read_checkpoint(path: PathLike) -> dict[str, Shaped[np.ndarray, "..."]]:
         raise ValueError(f"{path} is not a PyTorch checkpoint.")
     try:
         content, read_storage = (_open_zip if data.startswith(_ZIP_TAG) else _open_legacy)(data)
+        extras = _extras(content)
         if isinstance(content, dict):
             content = next((content[key] for key in _WRAPPERS if isinstance(dict.get(content, key), dict)), content)
-        items = dict.items(content) if isinstance(content, dict) else ()
+        items = [*dict.items(content), *extras.items()] if isinstance(content, dict) else ()
         tensors = {key: value for key, value in items if isinstance(key, str) and isinstance(value, _Tensor)}
         storages = {key: read_storage(key) for key in {tensor.storage for tensor in tensors.values()}}
         arrays = {key: _view(tensor, storages[tensor.storage]) for key, tensor in tensors.items()}
@@ -172,4 +185,4 @@ def read_checkpoint(path: PathLike) -> dict[str, Shaped[np.ndarray, "..."]]:
         raise ValueError(f"{path} is cut off, damaged or not a PyTorch checkpoint; download it again.") from None
     if not arrays:
         raise ValueError(f"{path} holds no weights at its top level or under {', '.join(_WRAPPERS)}.")
-    return arrays
+    return arrays | {key: value for key, value in extras.items() if isinstance(value, np.ndarray)}

@@ -13,7 +13,7 @@ from jaxtyping import Shaped
 
 from jaxcorr.io.buckets import file_size, local_file
 from jaxcorr.io.files import PathLike, atomic_write, suffix_among
-from jaxcorr.io.pytorch import is_checkpoint, read_checkpoint
+from jaxcorr.io.pytorch import EXTRAS, is_checkpoint, read_checkpoint
 
 FORMAT_VERSION = 1
 MAX_WEIGHT_BYTES = 4 * 2**30
@@ -36,7 +36,7 @@ class WeightFile(NamedTuple):
 def _unwrap(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Removes the prefixes that `DataParallel`, `torch.compile` and Lightning modules put before every key."""
     for prefix in ("module.", "_orig_mod.", "model."):
-        if arrays and all(key.startswith(prefix) for key in arrays):
+        if {key.startswith(prefix) for key in arrays if not key.startswith(EXTRAS)} == {True}:
             return _unwrap({key.removeprefix(prefix): array for key, array in arrays.items()})
     return arrays
 

@@ -1,34 +1,42 @@
 """Flax blocks that several networks use. All take leading batch axes, and compute in the type of their input."""
 
-from jaxcorr.layers.convolutions import Conv, ConvNorm, Head, Unit, UpConv, UpUnit
+from jaxcorr.layers.convolutions import ChannelUpConv, Conv, ConvNorm, Head, LeakyConv, Unit, UpConv, UpUnit, WarpedConv
 from jaxcorr.layers.encoders import PlainEncoder, ResidualBlock, ResidualEncoder
 from jaxcorr.layers.memory import rematerialised
 from jaxcorr.layers.norms import GroupNorm, Norm
-from jaxcorr.layers.pyramids import FeaturePyramid, FlowDecoder
+from jaxcorr.layers.pyramids import ContextNetwork, FeaturePyramid, FlowDecoder, GuidedSmoothing
 from jaxcorr.layers.recurrent import ConvGRU, NormalisedGRU, refine
+from jaxcorr.layers.separable import SeparableConv4D, SeparableUNet4D
 from jaxcorr.layers.solvers import BeliefPropagation, HornSchunck, SemiGlobalMatching
 from jaxcorr.layers.unets import VolumeUNet
 
 __all__ = [
     "BeliefPropagation",
+    "ChannelUpConv",
+    "ContextNetwork",
     "Conv",
     "ConvGRU",
     "ConvNorm",
     "FeaturePyramid",
     "FlowDecoder",
     "GroupNorm",
+    "GuidedSmoothing",
     "Head",
     "HornSchunck",
+    "LeakyConv",
     "Norm",
     "NormalisedGRU",
     "PlainEncoder",
     "ResidualBlock",
     "ResidualEncoder",
     "SemiGlobalMatching",
+    "SeparableConv4D",
+    "SeparableUNet4D",
     "Unit",
     "UpConv",
     "UpUnit",
     "VolumeUNet",
+    "WarpedConv",
     "refine",
     "rematerialised",
 ]

@@ -1,5 +1,6 @@
 """Convolutions, with the padding that PyTorch weights expect. A `size` of three numbers makes one of a volume."""
 
+import math
 from typing import TypeAlias
 
 import flax.linen as nn
@@ -19,6 +20,11 @@ def _taps(size: Size) -> tuple[int, ...]:
 def _bias(layer: "Conv | UpConv") -> Float[Array, " O"]:
     shape = (layer.features,)
     return layer.param("bias", nn.initializers.zeros, shape, jnp.float32) if layer.bias else jnp.zeros(shape)
+
+
+def rectify(x: Float[Array, "*S"], slope: float) -> Float[Array, "*S"]:
+    """A ReLU that leaks by `slope`."""
+    return nn.leaky_relu(x, slope) if slope else nn.relu(x)
 
 
 class Conv(nn.Module):
@@ -44,6 +50,47 @@ class Conv(nn.Module):
         if self.dilation != 1:
             raise ValueError("The convolution of a volume has no dilation.")
         return ops.convolve_volume(x, kernel, stride=self.stride) + bias.astype(x.dtype)
+
+
+class LeakyConv(Conv):
+    """A `Conv`, and a ReLU that leaks by `slope`."""
+
+    gain: float = math.sqrt(2)  # A ReLU halves the power, and rows of these are long.
+    slope: float = 0.1
+
+    def __call__(self, x: Float[Array, "*S C"]) -> Float[Array, "*s O"]:
+        return rectify(super().__call__(x), self.slope)
+
+
+class WarpedConv(Conv):
+    """A deformable convolution whose taps all move by the flow at their centre: it convolves first, and warps after.
+
+    A warp copies what hides a pixel into the pixel's place. Applied before the convolution, it would spread that error.
+
+    References:
+        Zhao, Sheng, Dong, Chang and Xu, "MaskFlownet: Asymmetric Feature Matching with Learnable Occlusion Mask",
+        CVPR 2020, section 3.
+    """
+
+    def __call__(  # pyright: ignore[reportIncompatibleMethodOverride]
+        self, x: Float[Array, "*B H W C"], flow: Float[Array, "*B H W 2"]
+    ) -> Float[Array, "*B H W O"]:
+        kernel, bias = self.weights(x.shape[-1])
+        margin = max(kernel.shape[:2]) // 2 * self.dilation  # So far outside the frame, some taps still reach it.
+        padded = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [(margin, margin)] * 2 + [(0, 0)])
+        points = (ops.pixel_grid(*x.shape[-3:-1]) + margin + flow)[..., :: self.stride, :: self.stride, :]
+        return ops.sample(ops.convolve(padded, kernel, dilation=self.dilation), points) + bias.astype(x.dtype)
+
+
+class ChannelUpConv(nn.Module):
+    """An `UpConv` of each channel on its own, with no bias. Untrained, it enlarges bilinearly."""
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*B h w C"]) -> Float[Array, "*B H W C"]:
+        tent = jnp.array([0.25, 0.75, 0.75, 0.25], jnp.float32)
+        bilinear = nn.initializers.constant(jnp.outer(tent, tent)[..., None, None])
+        kernel = self.param("kernel", bilinear, (4, 4, 1, x.shape[-1]), jnp.float32)
+        return ops.convolve_up(x, kernel * jnp.eye(x.shape[-1]))
 
 
 class UpConv(nn.Module):
@@ -82,29 +129,31 @@ class ConvNorm(nn.Module):
 
 
 class Unit(nn.Module):
-    """A convolution with no bias, a normalisation as in `ConvNorm`, and a ReLU."""
+    """A convolution with no bias, a normalisation as in `ConvNorm`, and a ReLU that leaks by `slope`; 1 is none."""
 
     features: int
     size: Size = 3
     stride: int = 1
     norm: Norm = "batch"
+    slope: float = 0.0
 
     @nn.compact
     def __call__(self, x: Float[Array, "*S C"]) -> Float[Array, "*s O"]:
         conv = Conv(self.features, self.size, self.stride, bias=False, name="conv")
-        return nn.relu(normalise(self, conv(x), self.norm))
+        return rectify(normalise(self, conv(x), self.norm), self.slope)
 
 
 class UpUnit(nn.Module):
-    """A `Unit` that undoes a stride of 2 with 3 taps. Its result is cut to `sides`, so that odd ones work too."""
+    """A `Unit` that undoes a stride of 2. Its result is cut to `sides`, so that odd ones work too."""
 
     features: int
     sides: tuple[int, ...]
     norm: Norm = "batch"
+    taps: int = 3
 
     @nn.compact
     def __call__(self, x: Float[Array, "*S C"]) -> Float[Array, "*s O"]:
-        doubled = UpConv(self.features, (3,) * len(self.sides), bias=False, name="conv")(x)
+        doubled = UpConv(self.features, (self.taps,) * len(self.sides), bias=False, name="conv")(x)
         return nn.relu(normalise(self, doubled[..., *map(slice, self.sides), :], self.norm))
 
 

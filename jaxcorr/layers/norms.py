@@ -60,11 +60,11 @@ class GroupNorm(nn.Module):
         return standardise(x, self.group) * scale.astype(x.dtype) + bias.astype(x.dtype)
 
 
-def normalise(parent: nn.Module, x: Float[Array, "*S C"], norm: Norm) -> Float[Array, "*S C"]:
-    """Applies a `Norm`, as the layer `norm` of a compact module."""
+def normalise(parent: nn.Module, x: Float[Array, "*S C"], norm: Norm, name: str = "norm") -> Float[Array, "*S C"]:
+    """Applies a `Norm`, as a layer of a compact module."""
     if norm == "batch":
         frozen = not parent.is_mutable_collection("batch_stats")
-        return nn.BatchNorm(frozen, momentum=0.9, epsilon=_EPSILON, dtype=x.dtype, name="norm")(x)
+        return nn.BatchNorm(frozen, momentum=0.9, epsilon=_EPSILON, dtype=x.dtype, name=name)(x)
     if norm == "group":
-        return GroupNorm(name="norm")(x)
+        return GroupNorm(name=name)(x)
     return standardise(x) if norm == "instance" else x

@@ -2,9 +2,18 @@
 
 from jaxcorr.models.flow.back2future import Back2Future
 from jaxcorr.models.flow.dcflow import DCFlow
+from jaxcorr.models.flow.dicl import DICL
+from jaxcorr.models.flow.flownet import FlowNetC, FlowNetS
+from jaxcorr.models.flow.flownet2 import FlowNet2
+from jaxcorr.models.flow.irr import IRRPWC
+from jaxcorr.models.flow.liteflownet import LiteFlowNet
+from jaxcorr.models.flow.maskflownet import MaskFlownet
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.models.flow.pwcnet import PWC_ORIGINAL, PWC_UFLOW, PWCDesign, PWCNet
+from jaxcorr.models.flow.pyramid import PyramidNetwork
 from jaxcorr.models.flow.raft import RAFT, RAFT_LARGE, RAFT_SMALL, RAFT_SMURF, RAFTDesign
+from jaxcorr.models.flow.spynet import SPyNet
+from jaxcorr.models.flow.vcn import VCN
 from jaxcorr.models.mvs.mvsnet import MVSNet
 from jaxcorr.models.mvs.network import DepthNetwork
 from jaxcorr.models.mvs.patchmatchnet import PatchmatchNet
@@ -18,6 +27,8 @@ from jaxcorr.results import Prediction
 
 __all__ = [
     "CBMV",
+    "DICL",
+    "IRRPWC",
     "MCCNN",
     "PWC_ORIGINAL",
     "PWC_UFLOW",
@@ -25,18 +36,26 @@ __all__ = [
     "RAFT_LARGE",
     "RAFT_SMALL",
     "RAFT_SMURF",
+    "VCN",
     "Back2Future",
     "BaseNetwork",
     "DCFlow",
     "DepthNetwork",
+    "FlowNet2",
+    "FlowNetC",
+    "FlowNetS",
     "FlowNetwork",
     "LearnedSGM",
+    "LiteFlowNet",
     "MVSNet",
+    "MaskFlownet",
     "PWCDesign",
     "PWCNet",
     "PatchmatchNet",
     "Prediction",
+    "PyramidNetwork",
     "RAFTDesign",
     "RMVSNet",
+    "SPyNet",
     "StereoNetwork",
 ]

@@ -1,6 +1,7 @@
 """What the networks of all tasks have in common."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import flax.linen as nn
@@ -8,6 +9,17 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
+
+
+def together(function: Callable[[Array], Any], *images: Float[Array, "*B H W C"]) -> list[Any]:
+    """A function of each image, from one call on all of them."""
+    # Behind the batch's axes: convolutions merge all of those, and only the outermost can stay split over devices.
+    axis = images[0].ndim - 3
+    stack = function(jnp.stack(images, axis))
+    return [
+        jax.tree.map(functools.partial(lax.index_in_dim, index=index, axis=axis, keepdims=False), stack)
+        for index in range(len(images))
+    ]
 
 
 class BaseNetwork(nn.Module):
@@ -34,13 +46,7 @@ class BaseNetwork(nn.Module):
     @nn.nowrap
     def encode_together(self, *images: Float[Array, "*B H W 3"]) -> list[Any]:
         """`encode` of several images at once."""
-        # Behind the batch's axes: convolutions merge all of those, and only the outermost can stay split over devices.
-        axis = images[0].ndim - 3
-        stack = self.encode(jnp.stack(images, axis))
-        return [
-            jax.tree.map(functools.partial(lax.index_in_dim, index=index, axis=axis, keepdims=False), stack)
-            for index in range(len(images))
-        ]
+        return together(self.encode, *images)
 
     @nn.nowrap
     def example(self) -> tuple[Any, ...]:

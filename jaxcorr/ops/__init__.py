@@ -40,11 +40,13 @@ from jaxcorr.ops.readout import (
     winner_take_all,
 )
 from jaxcorr.ops.resizing import halve, pyramid, resize, resize_disparity, resize_flow
-from jaxcorr.ops.sampling import advance_flow, inside, pixel_grid, sample, sample_at, splat, warp
+from jaxcorr.ops.sampling import advance_flow, inside, pixel_grid, sample, sample_at, splat, warp, warp_within
 from jaxcorr.ops.sparse_correlation import CorrelationMode, correlation_lookup, lookup_features
 from jaxcorr.ops.superpixels import superpixels
 from jaxcorr.ops.upsampling import convex_upsample, enlarge
+from jaxcorr.ops.vectors import length, unit_vectors
 from jaxcorr.ops.volumes import convolve_up, convolve_volume
+from jaxcorr.ops.windows import local_convolution, over_window, soft_argmin_2d, truncate_window
 
 __all__ = [
     "CorrelationMode",
@@ -87,6 +89,8 @@ __all__ = [
     "huber",
     "inside",
     "left_right_check",
+    "length",
+    "local_convolution",
     "local_correlation",
     "lookup_features",
     "lookup_pyramid",
@@ -94,6 +98,7 @@ __all__ = [
     "lorentzian",
     "margin_confidence",
     "median_filter",
+    "over_window",
     "penalty_weight",
     "pixel_grid",
     "probability_confidence",
@@ -108,6 +113,7 @@ __all__ = [
     "sample",
     "sample_at",
     "soft_argmin",
+    "soft_argmin_2d",
     "soft_argmin_near_peak",
     "soft_census",
     "soft_hamming",
@@ -118,7 +124,10 @@ __all__ = [
     "superpixels",
     "to_float",
     "to_grey",
+    "truncate_window",
+    "unit_vectors",
     "warp",
+    "warp_within",
     "winner_take_all",
     "zncc_volume",
     "zsad_volume",

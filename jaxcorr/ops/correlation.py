@@ -9,17 +9,29 @@ from jaxtyping import Array, Float
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import batched
-from jaxcorr.ops.loops import map_in_groups
 from jaxcorr.ops.resizing import halve
+from jaxcorr.ops.windows import over_window
 
 
 @batched
 def local_correlation(
-    features1: Float[Array, "H W C"], features2: Float[Array, "H W C"], *, radius: int = 4
-) -> Float[Array, "H W K"]:
+    features1: Float[Array, "H W C"],
+    features2: Float[Array, "H W C"],
+    *,
+    radius: int = 4,
+    stride: int = 1,
+    dilation: int = 1,
+) -> Float[Array, "h w K"]:
     """The mean product of each feature with those of the second image within `radius`, and 0 outside the frame.
 
     Offset `(dx, dy)` is channel `(2 * radius + 1) * (dy + radius) + (dx + radius)`: y is the slow axis.
+
+    Args:
+        features1: Of the first image.
+        features2: Of the second.
+        radius: How many offsets to try in each direction.
+        stride: Match only every so many pixels of the first image, from its first.
+        dilation: The pixels from one offset to the next, which widens the search at the same cost.
 
     References:
         Dosovitskiy et al., "FlowNet: Learning Optical Flow with Convolutional Networks", ICCV 2015.
@@ -29,13 +41,12 @@ def local_correlation(
         >>> local_correlation(first, second, radius=1)[0, 0].reshape(3, 3).tolist()
         [[0.0, 0.0, 0.0], [0.0, 0.0, 3.0], [0.0, 0.0, 0.0]]
     """
-    side = 2 * radius + 1
-    padded = materialize(jnp.pad(features2, ((radius, radius), (radius, radius), (0, 0))))
-
-    def plane(offset: Array) -> Array:
-        return (features1 * lax.dynamic_slice(padded, (offset // side, offset % side, 0), features1.shape)).mean(-1)
-
-    return jnp.moveaxis(map_in_groups(plane, jnp.arange(side * side), side), 0, -1)
+    if stride < 1:
+        raise ValueError(f"The stride must be at least 1, got {stride}.")
+    common = math.gcd(stride, dilation)  # The pixels in between are never read.
+    own, other, stride = features1[::stride, ::stride], features2[::common, ::common], stride // common
+    planes = over_window(lambda moved: (own * moved[::stride, ::stride]).mean(-1), other, radius, dilation // common)
+    return jnp.moveaxis(planes, 0, -1)
 
 
 @batched

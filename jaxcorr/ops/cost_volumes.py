@@ -19,6 +19,7 @@ from jaxcorr.ops.descriptors import census
 from jaxcorr.ops.filters import box_filter, neighbours, shifts, weighted_sum, window_radius
 from jaxcorr.ops.intensity import Image, to_float, to_grey
 from jaxcorr.ops.loops import map_in_groups
+from jaxcorr.ops.vectors import unit_vectors
 
 _TILE = 32
 
@@ -226,8 +227,7 @@ def feature_volume(
     if metric == "dot":
         cost = _products(left, right, disparities) / -left.shape[-1]
     else:
-        left, right = (f * lax.rsqrt((f**2).sum(axis=-1, keepdims=True) + 1e-12) for f in (left, right))
-        cost = 1 - _products(left, right, disparities)
+        cost = 1 - _products(unit_vectors(left), unit_vectors(right), disparities)
     x = np.arange(left.shape[1])[:, None] - disparities
     return cost if fill is None else jnp.where((x >= 0) & (x < left.shape[1]), cost, jnp.asarray(fill, cost.dtype))
 

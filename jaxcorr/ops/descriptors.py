@@ -10,6 +10,7 @@ from jaxcorr.ops.batching import Scalar, batched
 from jaxcorr.ops.filters import correlate, derivatives, gaussian_filter, neighbours
 from jaxcorr.ops.intensity import Image, to_grey
 from jaxcorr.ops.sampling import pixel_grid, sample
+from jaxcorr.ops.vectors import unit_vectors
 
 SOFTNESS = 0.9 / 255
 
@@ -70,7 +71,7 @@ def _oriented_slopes(image: Image, bins: int) -> tuple[Float[Array, "H W N"], Fl
 
 
 def _unit(vectors: Float[Array, "*S N"]) -> Float[Array, "*S N"]:
-    return vectors * lax.rsqrt((vectors**2).sum(axis=-1, keepdims=True) + 1e-8)
+    return unit_vectors(vectors, 1e-8)
 
 
 def _shifted(maps: Float[Array, "H W N"], offsets: ArrayLike) -> Float[Array, "H W K N"]:

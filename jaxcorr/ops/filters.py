@@ -34,10 +34,10 @@ def shifts(array: Shaped[Array, "..."], radius: int, axis: int, *, pad: bool = T
     return [lax.slice_in_dim(array, i, i + length, axis=axis) for i in range(2 * radius + 1)]
 
 
-def neighbours(image: Shaped[Array, "H W *C"], size: int) -> list[Shaped[Array, "H W *C"]]:
+def neighbours(image: Shaped[Array, "H W *C"], size: int, padding: str = "edge") -> list[Shaped[Array, "H W *C"]]:
     """For each place in a square window, row by row, every pixel's neighbour there."""
     radius, (height, width) = window_radius(size), image.shape[:2]
-    padded = materialize(jnp.pad(image, [(radius, radius)] * 2 + [(0, 0)] * (image.ndim - 2), mode="edge"))
+    padded = materialize(jnp.pad(image, [(radius, radius)] * 2 + [(0, 0)] * (image.ndim - 2), mode=padding))
     return [padded[y : y + height, x : x + width] for y, x in np.ndindex(size, size)]
 
 

@@ -39,9 +39,12 @@ class Framing(NamedTuple):
         scale = resize_flow if is_flow else resize
         return scale(image, (height, width), align_corners=self.mode == "stretch-corners")
 
-    def restore(self, flow: Float[Array, "*B h w 2"], size: tuple[int, int]) -> Float[Array, "*B H W 2"]:
-        """Brings the flow between fitted images back to their own `size`."""
+    def restore(
+        self, flow: Float[Array, "*B h w C"], size: tuple[int, int], *, is_flow: bool = True
+    ) -> Float[Array, "*B H W C"]:
+        """Brings the flow between fitted images, or another map of theirs, back to their own `size`."""
         if self.mode in ("centre", "bottom"):
             (top, _), (left, _) = self._margins(size)
             return flow[..., top : top + size[0], left : left + size[1], :]
-        return resize_flow(flow, size, align_corners=self.mode == "stretch-corners", antialias=False)
+        scale = resize_flow if is_flow else resize
+        return scale(flow, size, align_corners=self.mode == "stretch-corners", antialias=False)

@@ -118,6 +118,19 @@ def warp(
 
 
 @batched
+def warp_within(image: Float[Array, "H W C"], flow: Float[Array, "H W 2"]) -> Float[Array, "H W C"]:
+    """`warp`, but 0 wherever a pixel outside the frame would take part, as in PWC-Net and its heirs.
+
+    Examples:
+        >>> warp_within(jnp.array([[[2.0], [4.0]]]), jnp.tile(jnp.array([0.5, 0.0]), (1, 2, 1)))[0, :, 0].tolist()
+        [3.0, 0.0]
+    """
+    points, last = pixel_grid(*image.shape[:2]) + flow, jnp.array(image.shape[1::-1]) - 1
+    overlap = (1 - jnp.maximum(-points, points - last).clip(0, 1)).prod(axis=-1, keepdims=True)
+    return jnp.where(overlap >= 0.9999, warp(image, flow), 0)
+
+
+@batched
 def splat(image: Float[Array, "H W C"], flow: Float[Array, "H W 2"]) -> Float[Array, "H W C"]:
     """Pushes the first frame onto the second: spreads each pixel bilinearly around `(x + dx, y + dy)`.
 

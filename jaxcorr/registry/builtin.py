@@ -1,7 +1,7 @@
 """The rows of the methods that come with jaxcorr. The first of each task is its default."""
 
 from jaxcorr import classical, models
-from jaxcorr.registry import published_flow, published_mvs, published_stereo
+from jaxcorr.registry import published_flow, published_mvs, published_stereo, pyramid_layouts
 from jaxcorr.registry.table import BUILTIN, find_method, methods, register
 
 register(
@@ -99,6 +99,87 @@ register(
     differentiable=True,
     description="Network: PWC-Net on three frames, with an occlusion map, to train on unlabelled video",
     advice="The recipe back2future trains it on your footage.",
+)
+register(
+    "flownets",
+    "flow",
+    models.FlowNetS(),
+    differentiable=True,
+    description="Network: a plain hourglass on the stacked pair",
+    layouts=pyramid_layouts.FLOWNETS,
+    published=published_flow.FLOWNETS_WEIGHTS,
+)
+register(
+    "flownetc",
+    "flow",
+    models.FlowNetC(),
+    differentiable=True,
+    description="Network: the hourglass, after a correlation of the two images",
+    layouts=pyramid_layouts.FLOWNETC,
+    published=published_flow.FLOWNETC_WEIGHTS,
+)
+register(
+    "flownet2",
+    "flow",
+    models.FlowNet2(),
+    differentiable=True,
+    description="Network: three stacked FlowNets, one for small motion, and their fusion",
+    layouts=pyramid_layouts.FLOWNET2,
+    published=published_flow.FLOWNET2_WEIGHTS,
+)
+register(
+    "spynet",
+    "flow",
+    models.SPyNet(),
+    differentiable=True,
+    description="Network: an image pyramid, with a small network at each level",
+    layouts=pyramid_layouts.SPYNET,
+    advice="It reads the files of sniklaus/pytorch-spynet, which are for research only.",
+)
+register(
+    "liteflownet",
+    "flow",
+    models.LiteFlowNet(),
+    differentiable=True,
+    description="Network: matching, refinement and learned smoothing at each level",
+    layouts=pyramid_layouts.LITEFLOWNET,
+    published=published_flow.LITEFLOWNET_WEIGHTS,
+)
+register(
+    "irr-pwc",
+    "flow",
+    models.IRRPWC(),
+    differentiable=True,
+    description="Network: PWC-Net with one decoder for all levels, and an occlusion map",
+    layouts=pyramid_layouts.IRR,
+    published=published_flow.IRR_WEIGHTS,
+)
+register(
+    "maskflownet",
+    "flow",
+    models.MaskFlownet(),
+    differentiable=True,
+    description="Network: PWC-Net with a learned mask on its warps, in two stages",
+    layouts=pyramid_layouts.MASKFLOWNET,
+    published=published_flow.MASKFLOWNET_WEIGHTS,
+)
+register(
+    "vcn",
+    "flow",
+    models.VCN(),
+    differentiable=True,
+    description="Network: separable 4D filters of the cost volume, and fusion of hypotheses",
+    layouts=pyramid_layouts.VCN,
+    published=published_flow.VCN_WEIGHTS,
+)
+register(
+    "dicl",
+    "flow",
+    models.DICL(),
+    differentiable=True,
+    description="Network: a 2D network that scores each offset on its own",
+    layouts=pyramid_layouts.DICL,
+    published=published_flow.DICL_WEIGHTS,
 )
 register(
     "sgm",

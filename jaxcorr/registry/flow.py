@@ -1,5 +1,6 @@
 """The estimator of the flow methods."""
 
+import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -12,8 +13,10 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxcorr import ops
 from jaxcorr.models import FlowNetwork
+from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry.estimators import Estimator
 from jaxcorr.registry.inputs import check_finite, check_pair, to_common_form
+from jaxcorr.registry.memory import run_if_it_fits
 from jaxcorr.results import FlowResult
 
 _Solver = tuple[Any, Callable[..., Float[Array, "H W 2"]]]
@@ -57,6 +60,13 @@ class FlowEstimator(Estimator, task="flow"):
             raise ValueError(f"{self.method.name} cannot use a previous frame; leave it out.")
         previous, _ = check_pair(previous, first, ("The previous frame", "the first image"))
         return self._run(first.shape, first, second, previous, initial_flow, key)
+
+    def occlusion(self, image1: ArrayLike, image2: ArrayLike) -> Float[Array, "H W"]:
+        """From a network that estimates it, the chance that each pixel of `image1` is not seen in `image2`."""
+        pair = check_pair(image1, image2)
+        if not is_concrete(self, pair):
+            return _occlusion(self, *pair)
+        return run_if_it_fits(_occlusion, (self, *pair), f"The occlusion by {self.method.name}", self._advice)
 
     def follow(
         self,
@@ -129,13 +139,29 @@ class FlowEstimator(Estimator, task="flow"):
     def _network(self, model: FlowNetwork, images: Float[Array, "N H W C"]) -> _Solver:
         size, framing = (images.shape[1], images.shape[2]), model.framing
 
-        def encode(image: Array) -> Any:
-            return model.apply(self.variables, framing.fit(jnp.broadcast_to(image, (*size, 3))), method="encode")
-
         def solve(first: Any, second: Any, start: Array | None, **previous: Any) -> Array:
             start = None if start is None else framing.fit(start, is_flow=True)
             prediction: Any = model.apply(self.variables, first, second, start, **previous, method="match")
             return framing.restore(prediction.estimates[-1], size)
 
         # One image after the other, since an encoder's first layers take most of the memory.
-        return jax.lax.map(encode, ops.brighten(images) if self.options["brighten"] else images), solve
+        encode = functools.partial(model.apply, self.variables, method="encode_any_size")
+        return jax.lax.map(lambda image: encode(_as_rgb(image)), self._exposed(images)), solve
+
+    def _exposed(self, images: Float[Array, "N H W C"]) -> Float[Array, "N H W C"]:
+        return ops.brighten(images) if self.options["brighten"] else images
+
+
+def _as_rgb(image: Float[Array, "*N H W C"]) -> Float[Array, "*N H W 3"]:
+    return jnp.broadcast_to(image, (*image.shape[:-1], 3))
+
+
+@jax.jit
+def _occlusion(estimator: FlowEstimator, first: Array, second: Array) -> Float[Array, "H W"]:
+    if isinstance(model := estimator.model, FlowNetwork):
+        images = model.framing.fit(_as_rgb(estimator._exposed(jnp.stack(to_common_form(first, second)))))
+        prediction: Any = model.apply(estimator.variables, *images, keep_all=True)
+        if "occlusion" in prediction.extras:
+            size = first.shape[0], first.shape[1]
+            return model.framing.restore(prediction.extras["occlusion"][..., None], size, is_flow=False)[..., 0]
+    raise ValueError(f"{estimator.method.name} estimates no occlusion; load it with check=True, and use `valid`.")

@@ -2,11 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Shaped
+
+from jaxcorr.io.pytorch import EXTRAS
 
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -47,10 +49,15 @@ class Layout:
     Attributes:
         source: The project, for messages.
         renames: Regular expressions and their replacements. Applied in order to the dotted path of one of our layers,
-            they give the path of its PyTorch module. None for our own files, which need no translation.
+            they give the path of its PyTorch module. A whole key of ours may also stand for a whole key of theirs.
+            None for our own files, which need no translation.
         ignored: A regular expression for keys that the project stores but does not use.
         settings: The options that make our network behave as the project's does.
         bgr: A regular expression for the keys of the kernels that read the image, if they expect blue first.
+        edits: Regular expressions for the project's keys, and what to do with those arrays once they have our axes.
+        defaults: Arrays that a file may lack, by the project's keys.
+        marker: A regular expression for the start of a key that all such files have. It saves time in the search
+            for a file's method.
     """
 
     source: str
@@ -58,11 +65,16 @@ class Layout:
     ignored: str = ""
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     bgr: str | None = None
+    edits: Mapping[str, Callable[[np.ndarray], np.ndarray]] = dataclasses.field(default_factory=dict)
+    defaults: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    marker: str = ""
 
     def key(self, ours: str) -> str:
         """The project's key for one of ours."""
         if self.renames is None:
             return ours
+        if ours in self.renames:
+            return self.renames[ours]
         _collection, *modules, leaf = ours.split("/")
         path = ".".join(modules)
         for pattern, replacement in self.renames.items():
@@ -83,9 +95,19 @@ class Layout:
             self.key(key): tuple(shape[i] for i in np.argsort(self._axes(len(shape)))) for key, shape in ours.items()
         }
 
+    def _completed(self, arrays: Mapping[str, Any], needed: Shapes) -> dict[str, Any]:
+        """With the defaults, and without the idle axis of 2D kernels that are stored as 3D ones."""
+        arrays = {**self.defaults, **arrays}
+        for key in arrays.keys() & needed.keys():
+            outputs_inputs, taps = needed[key][:2], needed[key][2:]
+            if len(taps) == 2 and np.shape(arrays[key]) in ((*outputs_inputs, 1, *taps), (*needed[key], 1)):
+                arrays[key] = arrays[key].reshape(needed[key])
+        return arrays
+
     def compare(self, arrays: Mapping[str, Any], ours: Shapes) -> Mismatch:
         """How a file differs from what a network needs."""
-        needed, unused = self.shapes(ours), re.compile(rf".*\.num_batches_tracked|{self.ignored}")
+        needed, unused = self.shapes(ours), re.compile(rf".*\.num_batches_tracked|{EXTRAS}\..*|{self.ignored}")
+        arrays = self._completed(arrays, needed)
         return Mismatch(
             [key for key in needed if key not in arrays],
             [key for key in arrays if key not in needed and not unused.fullmatch(key)],
@@ -98,11 +120,13 @@ class Layout:
 
     def convert(self, arrays: Mapping[str, np.ndarray], ours: Shapes) -> dict[str, Shaped[np.ndarray, "..."]]:
         """The arrays of a file that fits, by our keys and with our axes."""
-        converted = {}
+        converted, arrays = {}, self._completed(arrays, self.shapes(ours))
         for key, shape in ours.items():
-            array = arrays[self.key(key)]
-            array = array[:, ::-1] if re.fullmatch(self.bgr or "", self.key(key)) else array
+            array = arrays[theirs := self.key(key)]
+            array = array[:, ::-1] if re.fullmatch(self.bgr or "", theirs) else array
             converted[key] = array.transpose(self._axes(len(shape)))
+            for pattern, edit in self.edits.items():
+                converted[key] = edit(converted[key]) if re.fullmatch(pattern, theirs) else converted[key]
         return converted
 
 

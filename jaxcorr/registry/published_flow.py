@@ -52,6 +52,22 @@ PWCNET_WEIGHTS = _at(
     },
 )
 
+
+def _ptlflow(stem: str, *variants: str, suffix: str = "") -> dict[str, Published]:
+    return _at(_PTLFLOW, {each.partition("-")[0] + suffix: f"{stem}-{each}.ckpt" for each in variants})
+
+
+FLOWNETS_WEIGHTS = _ptlflow("flownets", "things-98cde14d")
+FLOWNETC_WEIGHTS = _ptlflow("flownetc", "things-cc8ac7fd")
+FLOWNET2_WEIGHTS = _ptlflow("flownet2", "things-d63b53a7")
+LITEFLOWNET_WEIGHTS = _ptlflow("liteflownet", "sintel-17991e50", "things-a4d066e2", "kitti-49f1991a")
+IRR_WEIGHTS = _ptlflow("irr_pwc", "sintel-6ad65777", "things-c143e848", "kitti-74d8868f", "chairs_occ-02066cc4")
+MASKFLOWNET_WEIGHTS = _ptlflow("maskflownet", "sintel-c52423aa", "kitti-d2ccb09b") | _ptlflow(
+    "maskflownet_s", "sintel-79196ff3", "things-a8a8ed9e", suffix="-one-stage"
+)
+VCN_WEIGHTS = _ptlflow("vcn", "sintel-a3e6d864", "things-171a566b", "kitti-3f6d9f0b", "chairs-6d37848e")
+DICL_WEIGHTS = _ptlflow("dicl", "sintel-fa9fc259", "things-20bc573d", "kitti-4813ccab", "chairs-fdc24e2f")
+
 _RAFT_BLOCKS = {r"stage(\d)_block(\d)": r"layer\1.\2"}
 _RAFT_GATES = {r"gru\.update": "gru.convz", r"gru\.reset": "gru.convr", r"gru\.candidate": "gru.convq"}
 _RAFT_FLOW_HEAD = {r"flow_head\.hidden": "flow_head.conv1", r"flow_head\.output": "flow_head.conv2"}

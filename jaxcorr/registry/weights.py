@@ -3,6 +3,7 @@
 import errno
 import functools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,7 +59,11 @@ def check_variables(method: Method, options: Mapping[str, Any], variables: Varia
 
 def _fitting(file: io.WeightFile) -> str | None:
     """The first network with a layout that a file from elsewhere fits."""
-    rows = (row for row in map(find_method, methods()) if row.layouts)
+
+    def is_marked(layout: Layout) -> bool:
+        return any(re.match(f"params/|{layout.marker}", key) for key in file.arrays)
+
+    rows = (row for row in map(find_method, methods()) if any(map(is_marked, row.layouts)))
     return next((row.name for row in rows if not _best_layout(row, file, {})[2].size), None)
 
 

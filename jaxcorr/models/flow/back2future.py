@@ -13,17 +13,12 @@ from jaxtyping import Array, Float
 
 from jaxcorr import ops
 from jaxcorr.layers import FeaturePyramid, FlowDecoder, rematerialised
+from jaxcorr.layers.pyramids import PWC_DECODER, flow_unit
 from jaxcorr.models.flow.network import FlowNetwork
-from jaxcorr.models.flow.pwcnet import FLOW_UNIT
 from jaxcorr.results import Prediction
 
-_PYRAMID, _DECODER, _SLOPE = (16, 32, 64, 96, 128, 192), (128, 128, 96, 64, 32), 0.2
+_PYRAMID, _SLOPE = (16, 32, 64, 96, 128, 192), 0.2
 _COARSEST, _FINEST = len(_PYRAMID), 2
-
-
-def _unit(level: int) -> float:
-    """The network counts flow in PWC-Net's unit, which is this many pixels of the level."""
-    return FLOW_UNIT / 2**level
 
 
 def _costs(middle: Float[Array, "*B h w C"], other: Float[Array, "*B h w C"], flow: Array | None) -> Array:
@@ -51,8 +46,8 @@ class Back2Future(FlowNetwork):
 
     @nn.compact
     def encode(self, image: Float[Array, "*B H W 3"]) -> dict[int, Array]:
-        pyramid = rematerialised(FeaturePyramid, self.remat)(_PYRAMID, depth=2, slope=_SLOPE, name="pyramid")
-        return {level: x for level, x in pyramid((2 * image - 1).astype(self.dtype)).items() if level >= _FINEST}
+        pyramid = rematerialised(FeaturePyramid, self.remat)(_PYRAMID, 2, _SLOPE, finest=_FINEST, name="pyramid")
+        return pyramid((2 * image - 1).astype(self.dtype))
 
     @nn.compact
     def match(
@@ -74,7 +69,7 @@ class Back2Future(FlowNetwork):
                 past = _costs(middle, previous[level], None if behind is None else -behind)[..., ::-1]
             costs = jnp.concatenate([future, past], axis=-1)
 
-            so_far = [] if level == _COARSEST or ahead is None else [ahead / _unit(level)]
+            so_far = [] if level == _COARSEST or ahead is None else [ahead / flow_unit(level)]
             shares = nn.softmax(self._decode(f"occlusion{level}", costs, middle, *so_far))
             ahead = self._motion("future", level, costs, middle, ahead)
             behind = self._motion("past", level, costs, middle, behind) if self.velocity == "soft" else ahead
@@ -87,13 +82,13 @@ class Back2Future(FlowNetwork):
         return Prediction(estimates, {"past": pasts, "shares": all_shares, "own_flows": flows[0][None]})
 
     def _decode(self, name: str, *evidence: Array) -> Float[Array, "*B h w 2"]:
-        decoder = rematerialised(FlowDecoder, self.remat)(_DECODER, slope=_SLOPE, name=name)
+        decoder = rematerialised(FlowDecoder, self.remat)(PWC_DECODER, slope=_SLOPE, name=name)
         return decoder(jnp.concatenate(evidence, axis=-1, dtype=self.dtype))[0]
 
     def _motion(self, name: str, level: int, costs: Array, features: Array, so_far: Array | None) -> Array:
         if level < _COARSEST and so_far is not None:
-            return _unit(level) * self._decode(f"{name}{level}", costs, features, so_far / _unit(level))
-        return _unit(level) * self._decode(f"{name}{level}", costs) + (0 if so_far is None else so_far)
+            return flow_unit(level) * self._decode(f"{name}{level}", costs, features, so_far / flow_unit(level))
+        return flow_unit(level) * self._decode(f"{name}{level}", costs) + (0 if so_far is None else so_far)
 
     def __call__(
         self,

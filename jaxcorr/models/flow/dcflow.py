@@ -85,7 +85,7 @@ class DCFlow(FlowNetwork):
             x = nn.relu(layers.Conv(self.width, dilation=dilation, gain=2**0.5, name=f"conv{layer}")(x))
             hidden.append(x[..., rim:-rim, rim:-rim, :])
         features = layers.Conv(self.width, 1, name="projection")(jnp.concatenate(hidden, axis=-1)).astype(jnp.float32)
-        return features * lax.rsqrt((features**2).sum(axis=-1, keepdims=True) + 1e-12)
+        return ops.unit_vectors(features)
 
     def encode(self, image: Float[Array, "*B H W 3"]) -> Described:
         grid, _ = self.search(image.shape[-3:-1])

@@ -23,6 +23,10 @@ class FlowNetwork(BaseNetwork):
     def example(self) -> tuple[Array, ...]:
         return (jnp.zeros((self.framing.stride, self.framing.stride, 3)),) * 2
 
+    def encode_any_size(self, image: Float[Array, "*B H W 3"]) -> Any:
+        """`encode`, of the image as `framing` fits it."""
+        return self.encode(self.framing.fit(image))
+
     def match(self, first: Any, second: Any, initial_flow: Array | None = None, keep_all: bool = False) -> Prediction:
         """The flow between two encoded images."""
         raise NotImplementedError

@@ -14,14 +14,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.layers import FeaturePyramid, FlowDecoder, UpConv, rematerialised
+from jaxcorr.layers import ContextNetwork, FeaturePyramid, FlowDecoder, UpConv, rematerialised
 from jaxcorr.layers.norms import standardise
+from jaxcorr.layers.pyramids import PWC_DECODER, PWC_PYRAMID, flow_unit
 from jaxcorr.models.flow.network import FlowNetwork
+from jaxcorr.models.flow.pyramid import enlarged
 from jaxcorr.results import Prediction
 
 _FINEST = 2
-FLOW_UNIT = 20  # At every level, the original counts flow in this many pixels of the input.
-_CONTEXT = {"widths": (128, 128, 128, 96, 64, 32), "dilations": (1, 2, 4, 8, 16, 1), "first": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +38,8 @@ class PWCDesign:
         residual: Each level corrects the enlarged flow of the last, and so can be left out.
     """
 
-    pyramid: tuple[int, ...] = (16, 32, 64, 96, 128, 196)
-    decoder: tuple[int, ...] = (128, 128, 96, 64, 32)
+    pyramid: tuple[int, ...] = PWC_PYRAMID
+    decoder: tuple[int, ...] = PWC_DECODER
     hint: int = 2
     radius: int = 4
     normalise: Literal["none", "map", "channel"] = "none"
@@ -61,9 +61,7 @@ def _costs(design: PWCDesign, first: Float[Array, "*B h w C"], second: Array, fl
     if design.normalise != "none":
         group = first.shape[-1] if design.normalise == "map" else 1
         first, second = jnp.split(standardise(jnp.concatenate([first, second], axis=-3), group), 2, axis=-3)
-    if flow is not None:
-        wholly_inside = ops.warp(jnp.ones_like(flow[..., :1]), flow) >= 0.9999
-        second = jnp.where(wholly_inside, ops.warp(second, flow), 0)
+    second = second if flow is None else ops.warp_within(second, flow)
     return nn.leaky_relu(ops.local_correlation(first, second, radius=design.radius), 0.1)
 
 
@@ -94,8 +92,8 @@ class PWCNet(FlowNetwork):
 
     @nn.compact
     def encode(self, image: Float[Array, "*B H W 3"]) -> dict[int, Array]:
-        pyramid = rematerialised(FeaturePyramid, self.remat)(self.design.pyramid, name="pyramid")
-        return {level: x for level, x in pyramid(image.astype(self.dtype)).items() if level >= _FINEST}
+        pyramid = rematerialised(FeaturePyramid, self.remat)(self.design.pyramid, finest=_FINEST, name="pyramid")
+        return pyramid(image.astype(self.dtype))
 
     @nn.compact
     def match(
@@ -109,7 +107,7 @@ class PWCNet(FlowNetwork):
 
         def unit(level: int) -> float:
             """Of the network's flow, in pixels of the level."""
-            return 1 if design.residual else FLOW_UNIT / 2**level
+            return 1 if design.residual else flow_unit(level)
 
         *_, height, width, _ = first[coarsest].shape
         start = None if initial_flow is None else ops.resize_flow(initial_flow, (height, width))
@@ -131,12 +129,11 @@ class PWCNet(FlowNetwork):
             found, features = self._drop(decoder(design.decoder, dense=True, name=f"decoder{level}")(evidence))
             flow = flow + found if design.residual else found
         if self.context:
-            flow += self._drop(decoder(**_CONTEXT, name="context_network")(features))[0]
+            flow += self._drop(rematerialised(ContextNetwork, self.remat)(name="context_network")(features))[0]
 
         finest = flow * unit(_FINEST)
-        size = height * 2**coarsest, width * 2**coarsest
-        full = ops.resize_flow(finest, size, align_corners=self.align_corners != "never")
-        return Prediction((*estimates, finest, full) if keep_all else (full,), {"own_flows": finest[None]})
+        flows = enlarged([*estimates, finest], 2**_FINEST, align_corners=self.align_corners != "never")
+        return Prediction(flows if keep_all else flows[-1:], {"own_flows": finest[None]})
 
     def _drop(self, outputs: tuple[Array, Array]) -> tuple[Array, Array]:
         """UFlow's level dropout, for each sample on its own."""
