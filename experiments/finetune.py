@@ -4,23 +4,10 @@
 RAFT's fine-tuning on KITTI, for a tenth of the steps.
 """
 
-from collections.abc import Sequence
-
-from jax import Array
-
 import jaxcorr
-from jaxcorr import losses, train
+from jaxcorr import train
 from jaxcorr.data import open_dataset
-from jaxcorr.losses.supervised import LEVEL_WEIGHTS
 from jaxcorr.train import flow
-
-
-def loss(estimates: Sequence[Array], truth: Array, valid: Array) -> Array:
-    """RAFT's for a network whose estimates all have the full size, and PWC-Net's for a pyramid."""
-    if estimates[0].shape == truth.shape:
-        return losses.sequence_loss(estimates, truth, valid, gamma=0.85)
-    weights = LEVEL_WEIGHTS[-len(estimates) :]
-    return losses.multiscale_loss(estimates, truth, valid, weights=weights, robust=True)
 
 
 def recipe(
@@ -41,7 +28,7 @@ def recipe(
     return train.Recipe(
         model=model,
         data=flow.crops([flow.Source(pairs, octaves=(-0.2, 0.4))], crop, flip=(0.5, 0), colour=0.3),
-        loss=flow.supervised(loss),
+        loss=train.paper_loss(model.model, robust=True),
         optimizer=train.adamw(train.one_cycle(learning_rate, steps), weight_decay=1e-5),
         validate=flow.validation(flow.held_out(pairs)),
         steps=steps,

@@ -12,6 +12,7 @@ import jaxcorr
 from experiments.benchmarks import (
     accuracy,
     motion,
+    overfitting,
     scenes,
     solvers,
     speed,
@@ -35,6 +36,7 @@ _PARTS = (
     "solvers",
     "training",
     "large-step",
+    "overfitting",
     "unsupervised",
 )
 _CHECKPOINTS = {
@@ -105,6 +107,8 @@ def main() -> None:
         _print_table(training.WAIT_HEADER, training.wait_rows())
     if options.only == "large-step":  # It needs an accelerator.
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats, large=True))
+    if options.only == "overfitting" and samples:  # It takes minutes for each network.
+        _print_table(overfitting.HEADER, overfitting.rows(methods, samples))
     if asked("unsupervised"):
         _print_table(unsupervised.MASK_HEADER, unsupervised.mask_rows())
         _print_table(unsupervised.HEADER, unsupervised.rows())

@@ -22,6 +22,11 @@ _PEERS = {
     "raft": ("torchvision raft_large",),
     "raft-small": ("torchvision raft_small",),
     "pwcnet": ("ptlflow pwcnet",),
+    **{
+        name: (f"ptlflow {name.replace('-', '_')}",)
+        for name in ("flownets", "flownetc", "flownet2", "liteflownet", "irr-pwc", "maskflownet", "vcn", "dicl")
+    },
+    "spynet": ("PyTorch SPyNet",),
     "mvsnet": ("PyTorch MVSNet",),
 }
 _DEFAULT_PEERS = {"flow": ("OpenCV DeepFlow",), "stereo": ("OpenCV SGBM",), "mvs": ()}
@@ -50,7 +55,9 @@ def rows(method: str, pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...
             both = [*entries([method], planes=512), *entries([method], planes=64)]
             yield from compare("640x512, 512 planes against 64", views, both, 1)
     elif row.is_network and row.task == "flow":
-        yield from compare("1024x440", synthetic.flow_pair(440, 1024)[:2], entries([method, *peers]), min(repeats, 7))
+        height = 440 if "correlation" in row.defaults else 436  # torchvision's RAFT does not pad.
+        pair = synthetic.flow_pair(height, 1024)[:2]
+        yield from compare(f"1024x{height}", pair, entries([method, *peers]), min(repeats, 7))
         if "correlation" in row.defaults:
             both = [*entries([method], correlation="low-memory"), *entries([method], correlation="dense")]
             yield from compare("1920x1080, low-memory against dense", synthetic.flow_pair(1080, 1920)[:2], both, few)

@@ -13,9 +13,10 @@ _GAINS = {
     r"flow_head\.conv2": 0.3,
     r"predict_flow|dc_conv7|upfeat": 0.5,
     r"gru": 0.5,
-    r"pred_flow|flow_net\.6|Basic\.8": 0.1,
+    r"pred_flow|Basic\.8": 0.1,
+    r"subpixel.*flow_net\.6|\.dist": 0.3,
+    r"up_flow|up_corr": 1.5,
     r"conv_last|networks\.convs\.6|out_convs": 0.5,
-    r"up_flow|up_corr|\.dist|refine_\w+\.convs\.6": 0.5,
     r"f\d\.conv.*conv2\.conv1": 0.5,
     r"dap_layer|match\.5|context_net\d\.\d\.weight": 0.5,
 }

@@ -11,13 +11,15 @@ from jaxcorr.losses.photometric import (
     photometric_loss,
     ssim_distance,
 )
+from jaxcorr.losses.rare_class import balanced_loss, unmatched
 from jaxcorr.losses.sequences import over_updates
 from jaxcorr.losses.smoothness import smoothness_loss
 from jaxcorr.losses.stereo import binary_loss, hinge_loss, label_loss
-from jaxcorr.losses.supervised import multiscale_loss, sequence_loss
+from jaxcorr.losses.supervised import multiscale_loss, sequence_loss, upsampled_loss
 from jaxcorr.losses.three_frames import constant_velocity_loss, occlusion_prior, three_frame_loss
 
 __all__ = [
+    "balanced_loss",
     "binary_loss",
     "census_distance",
     "charbonnier_distance",
@@ -41,5 +43,7 @@ __all__ = [
     "smoothness_loss",
     "ssim_distance",
     "three_frame_loss",
+    "unmatched",
+    "upsampled_loss",
     "visibility",
 ]

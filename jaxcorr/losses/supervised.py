@@ -1,10 +1,12 @@
 """Losses against true flow. Truth that is masked, NaN or infinite adds nothing to them or to their gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxcorr import ops
+from jaxcorr.losses.depth import mean_of_samples
 from jaxcorr.metrics import endpoint_error
 from jaxcorr.ops import Scalar
 
@@ -60,6 +62,29 @@ def sequence_loss(
     return total
 
 
+def _penalty(found: Float[Array, "*B H W 2"], wanted: Float[Array, "*B H W 2"], robust: bool) -> Float[Array, "*B H W"]:
+    return (jnp.abs(found - wanted).sum(axis=-1) + 0.01) ** 0.4 if robust else endpoint_error(found, wanted)
+
+
+def _weighted(estimates: Sequence[Array], weights: Sequence[float]) -> Iterator[tuple[Array, float]]:
+    if len(estimates) < len(weights):
+        raise ValueError(f"There are {len(weights)} weights but {len(estimates)} estimates; ask for all with keep_all.")
+    return zip(estimates, weights, strict=False)
+
+
+def pool_known(
+    truth: Float[Array, "*B H W C"], known: Bool[Array, "*B H W"], shape: tuple[int, ...]
+) -> tuple[Float[Array, "*B h w C"], Bool[Array, "*B h w"]]:
+    """The mean of the known pixels in each block, in an estimate's `shape`; and which blocks have any."""
+    (*batch, height, width, channels), (rows, columns) = truth.shape, shape[-3:-1]
+    if shape != (*batch, rows, columns, channels) or height % rows or width % columns:
+        raise ValueError(f"An estimate's grid must divide the truth's, got {shape} and {truth.shape}.")
+    blocks = (*batch, rows, height // rows, columns, width // columns, -1)
+    count = known.reshape(blocks).sum(axis=(-4, -2))
+    total = jnp.where(known[..., None], truth, 0).reshape(blocks).sum(axis=(-4, -2))
+    return total / jnp.maximum(count, 1), count[..., 0] > 0
+
+
 def multiscale_loss(
     estimates: Sequence[Float[Array, "*B _h _w 2"]],
     truth: Float[Array, "*B H W 2"],
@@ -85,18 +110,34 @@ def multiscale_loss(
         Sun, Yang, Liu and Kautz, "PWC-Net: CNNs for Optical Flow Using Pyramid, Warping, and Cost Volume", CVPR 2018.
     """
     truth, known = _known_truth(truth, valid)
-    *batch, height, width, _ = truth.shape
-    if len(estimates) < len(weights):
-        raise ValueError(f"There are {len(weights)} weights but {len(estimates)} estimates; ask for all with keep_all.")
     total = jnp.zeros(())
-    for estimate, weight in zip(estimates, weights, strict=False):
-        rows, columns = estimate.shape[-3:-1]
-        if estimate.shape != (*batch, rows, columns, 2) or height % rows or width % columns:
-            raise ValueError(f"An estimate's grid must divide the truth's, got {estimate.shape} and {truth.shape}.")
-        blocks = (*batch, rows, height // rows, columns, width // columns, -1)
-        count = known.reshape(blocks).sum(axis=(-4, -2))
-        pooled = truth.reshape(blocks).sum(axis=(-4, -2)) / jnp.maximum(count, 1)
-        found, wanted = estimate * jnp.array([width / columns, height / rows]) / unit, pooled / unit
-        penalty = (jnp.abs(found - wanted).sum(axis=-1) + 0.01) ** 0.4 if robust else endpoint_error(found, wanted)
-        total += weight * jnp.where(count[..., 0] > 0, penalty, 0).sum(axis=(-2, -1)).mean()
+    for estimate, weight in _weighted(estimates, weights):
+        pooled, covered = pool_known(truth, known, estimate.shape)
+        found = estimate * jnp.array([truth.shape[-2] / estimate.shape[-2], truth.shape[-3] / estimate.shape[-3]])
+        total += weight * jnp.where(covered, _penalty(found / unit, pooled / unit, robust), 0).sum(axis=(-2, -1)).mean()
+    return total
+
+
+def upsampled_loss(
+    estimates: Sequence[Float[Array, "*B _h _w 2"]],
+    truth: Float[Array, "*B H W 2"],
+    valid: Bool[Array, "*B H W"] | None = None,
+    *,
+    weights: Sequence[float],
+    upsample: Callable[..., Array] = ops.resize_flow,
+    robust: bool = False,
+) -> Float[Array, ""]:
+    """The mean end-point error of every level of a pyramid, after it is enlarged to the truth's size.
+
+    That is the loss of MaskFlownet, VCN and DICL. The arguments are those of `multiscale_loss`, and `upsample` takes a
+    flow and a size.
+
+    Examples:
+        >>> float(upsampled_loss([jnp.zeros((1, 1, 2))], jnp.tile(jnp.array([3.0, 4.0]), (2, 2, 1)), weights=[0.5]))
+        2.5
+    """
+    truth, known = _known_truth(truth, valid)
+    total = jnp.zeros(())
+    for estimate, weight in _weighted(estimates, weights):
+        total += weight * mean_of_samples(_penalty(upsample(estimate, truth.shape[-3:-1]), truth, robust), known)
     return total

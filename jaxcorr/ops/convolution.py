@@ -83,11 +83,12 @@ def _direct(
 def _winograd_pays(images: Float[Array, "N H W C"], kernel: Float[Array, "Y X C O"]) -> bool:
     """Products grow with `C * O`, and transforms with `C + O`.
 
-    Small images would not repay the compile time, and huge ones would need too much memory for their transforms.
+    Small images would not repay the compile time or the kernel's transform, and huge ones would need too much memory.
     """
     *taps, inputs, outputs = kernel.shape
     suits = max(taps) > 1 and set(taps) <= _POINTS.keys() and taps != [5, 5] and images.itemsize >= 4
-    return suits and inputs * outputs >= 42 * (inputs + outputs) and 500 * inputs <= images.size <= 2**26
+    enough = max(500, 4 * min(inputs, outputs)) * inputs
+    return suits and inputs * outputs >= 42 * (inputs + outputs) and enough <= images.size <= 2**26
 
 
 def _fastest(images: Float[Array, "N H W C"], kernel: Float[Array, "Y X C O"], stride: int, dilation: int) -> Array:

@@ -4,6 +4,7 @@ try:
     from jaxcorr.train import depth, flow, footage, labels, stereo
     from jaxcorr.train.alarms import Alarm
     from jaxcorr.train.feed import Feed, Mixture
+    from jaxcorr.train.flow_papers import paper_loss
     from jaxcorr.train.hosts import connect
     from jaxcorr.train.loop import fit
     from jaxcorr.train.optimisers import adamw, halving, late_decay, muon, one_cycle
@@ -35,6 +36,7 @@ __all__ = [
     "late_decay",
     "muon",
     "one_cycle",
+    "paper_loss",
     "recipes",
     "stereo",
 ]

@@ -17,6 +17,7 @@ from jaxcorr.io.buckets import as_path
 from jaxcorr.models import FlowNetwork
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry.inputs import check_pair
+from jaxcorr.results import Prediction
 from jaxcorr.train.feed import Feed, Mixture, as_deep_colour, brightest, check_crop
 from jaxcorr.train.recipe import Loss, Scalars
 from jaxcorr.train.validation import announce
@@ -141,15 +142,19 @@ def check_stride(model: FlowNetwork, crop: tuple[int, ...]) -> None:
         raise ValueError(f"This network needs a crop with sides that are multiples of {model.framing.stride}.")
 
 
-def supervised(loss: Callable[..., Float[Array, ""]] = losses.sequence_loss, **options: Any) -> Loss:
-    """A loss of `jaxcorr.losses` on a `FlowNetwork` and a `Pair`. It also logs the last estimate's `epe`."""
+def on_pairs(loss: Callable[[Prediction, Pair], Float[Array, ""]]) -> Loss:
+    """A loss of all that a `FlowNetwork` predicts for a `Pair`. It also logs the last estimate's `epe`."""
 
     def objective(model: Any, batch: Pair, key: PRNGKeyArray, step: Array) -> tuple[Float[Array, ""], Scalars]:
         check_stride(model, batch.flow.shape[1:3])
-        estimates = model(batch.frames[:, 0], batch.frames[:, 1], keep_all=True).estimates
-        error = jnp.where(batch.valid, metrics.endpoint_error(jax.lax.stop_gradient(estimates[-1]), batch.flow), 0)
-        return loss(estimates, batch.flow, batch.valid, **options), {
-            "epe": error.sum() / jnp.maximum(batch.valid.sum(), 1)
-        }
+        prediction = model(batch.frames[:, 0], batch.frames[:, 1], keep_all=True)
+        error = metrics.endpoint_error(jax.lax.stop_gradient(prediction.estimates[-1]), batch.flow)
+        epe = jnp.where(batch.valid, error, 0).sum() / jnp.maximum(batch.valid.sum(), 1)
+        return loss(prediction, batch), {"epe": epe}
 
     return objective
+
+
+def supervised(loss: Callable[..., Float[Array, ""]] = losses.sequence_loss, **options: Any) -> Loss:
+    """`on_pairs`, for a loss of `jaxcorr.losses` on the estimates."""
+    return on_pairs(lambda prediction, batch: loss(prediction.estimates, batch.flow, batch.valid, **options))

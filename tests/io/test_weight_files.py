@@ -39,6 +39,8 @@ def with_pickle(kind, edit):
 def test_reads_what_pytorch_saved(kind):
     arrays, base = read_weights(FIXTURES / f"{kind}.pt").arrays, np.arange(24).reshape(2, 3, 4)
     expected = {"whole": base, "view": base[1:, ::2].swapaxes(1, 2), "half": base, "bfloat": base, "count": 7}
+    assert arrays.pop("extra_params.listed").tolist() == [0.25, 0.5]
+    assert arrays.pop("extra_params.tensor").tolist() == [4, 5, 6, 7]
     assert arrays.pop("empty").shape == (0, 3)
     np.testing.assert_equal({key: array.astype(int) for key, array in arrays.items()}, expected)
     assert [array.dtype.name for array in arrays.values()] == ["float32", "float32", "float16", "bfloat16", "int64"]

@@ -9,7 +9,7 @@ import optax
 import pytest
 
 import jaxcorr
-from jaxcorr import ops
+from jaxcorr import models, ops
 from jaxcorr.data import synthetic
 from jaxcorr.registry import find_method
 
@@ -18,13 +18,13 @@ pytestmark = pytest.mark.parametrize("name", [name for name in jaxcorr.methods("
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_estimates_run_from_coarse_to_the_input_size_in_float32(name, dtype):
-    model, images = find_method(name).model({"dtype": dtype}), jnp.zeros((3, 2, 64, 128, 3))
+    model, images = find_method(name).model({"dtype": dtype}), jnp.zeros((3, 2, 128, 256, 3))
     run = functools.partial(model.init_with_output, initial_flow=images[..., :2], keep_all=True)
     prediction, variables = jax.eval_shape(run, jax.random.key(0), images, images)
     widths = [estimate.shape[-2] for estimate in prediction.estimates]
     assert len(widths) > 1
     assert widths == sorted(widths)
-    assert prediction.estimates[-1].shape == (3, 2, 64, 128, 2)
+    assert prediction.estimates[-1].shape == (3, 2, 128, 256, 2)
     assert {leaf.dtype for leaf in jax.tree.leaves([prediction.estimates, variables])} == {np.dtype("float32")}
 
 
@@ -39,8 +39,8 @@ def test_other_sizes_are_sent_to_the_estimator(name):
 @pytest.mark.rare
 @pytest.mark.full
 def test_it_overfits_a_small_batch(name):
-    if not find_method(name).differentiable:
-        pytest.skip("It does not learn from its flow.")
+    if not find_method(name).differentiable or isinstance(find_method(name).function, models.PyramidNetwork):
+        pytest.skip("It does not learn from its last flow alone; see experiments/benchmarks/overfitting.py.")
     estimator = jaxcorr.load(
         name, weights="random", **({"iterations": 2} if "iterations" in find_method(name).defaults else {})
     )

@@ -8,11 +8,13 @@ import jax
 import numpy as np
 import pytest
 import safetensors.numpy
+from flax.traverse_util import unflatten_dict
 
 import jaxcorr
 from experiments.parity.draw import draw_pair, draw_weights
 from jaxcorr import ops
 from jaxcorr.data import synthetic
+from jaxcorr.registry.weights import flatten
 
 METHODS = {
     "torchvision-raft_large": "raft",
@@ -22,15 +24,25 @@ METHODS = {
     "ptlflow-pwcnet": "pwcnet",
     "ptlflow-pwcnet_nodc": "pwcnet",
 }
+# The method; and kernels at its start, its coarsest level and its end, which must each matter.
+PYRAMIDS = {
+    "ptlflow-flownets": ("flownets", "simple_down/level1_conv0", "simple_up/flow6", "simple_up/flow2"),
+    "ptlflow-flownetc": ("flownetc", "stem/level1_conv0", "joint", "up/flow6"),
+    "ptlflow-flownet2": ("flownet2", "joint", "stacked1_up/flow2", "stacked2_up/flow2", "fusion_up/flow2"),
+    "sniklaus-spynet": ("spynet", "step0/conv0", "step5/flow"),
+    "ptlflow-liteflownet": ("liteflownet", "matching5/conv0", "up_costs1", "smoothing1/distance1"),
+    "ptlflow-irr_pwc": ("irr-pwc", "pyramid/level6_conv0", "motion/context/conv4", "motion_smoothing/conv0"),
+    "ptlflow-maskflownet": ("maskflownet", "mask3", "aligned/level1_conv0", "second_warp2"),
+    "ptlflow-maskflownet_s": ("maskflownet", "first_decoder6/conv0", "first_warp3", "fill2"),
+    "ptlflow-vcn": ("vcn", "matching6/unet/down1/first/offsets", "matching2/score/pixels", "fusion2/flow"),
+    "ptlflow-dicl": ("dicl", "encoder/down7/conv", "scorer6/unit0/conv", "context2/flow"),
+}
 
 
 class Peer:
     def __init__(self, case, folder):
-        self.record, self.method, self.path = (
-            np.load(Path(__file__).parent / f"fixtures/{case}.npz"),
-            METHODS[case],
-            folder / "w",
-        )
+        self.record, self.path = np.load(Path(__file__).parent / f"fixtures/{case}.npz"), folder / "w"
+        self.method = METHODS.get(case) or PYRAMIDS[case][0]
         self.weights = draw_weights(json.loads(str(self.record["shapes"])))
 
     def load(self, changes=(), **options):
@@ -64,6 +76,40 @@ def test_same_parameters_and_flow_as_the_peer(case, tmp_path):
         order = np.arange(peer.weights[key].shape[1])
         order[: levels * side**2] = order[: levels * side**2].reshape(levels, side, side).swapaxes(1, 2).ravel()
         assert peer.error({key: peer.weights[key][:, order]}) > 5e-3
+
+
+@pytest.mark.parametrize("case", PYRAMIDS)
+def test_the_pyramid_networks_give_their_peers_flow(case, tmp_path):
+    peer = Peer(case, tmp_path)
+    peer.method, (_, *kernels) = None, PYRAMIDS[case]
+    estimator, pair, step = peer.load(), draw_pair(*peer.record["size"]), int(peer.record["subsampling"])
+    peer.path.unlink()  # It has up to 650 MB.
+    assert estimator.method.name == PYRAMIDS[case][0]
+    assert sum(leaf.size for leaf in jax.tree.leaves(estimator.variables["params"])) == peer.record["parameters"]
+
+    def error(estimator):
+        flow = estimator(*pair).flow[::step, ::step]
+        return np.abs(flow - peer.record["flow"]).max() / np.ptp(peer.record["flow"])
+
+    assert error(estimator) < 1e-4
+    for name in kernels:  # The comparison can fail: it notices one kernel that is off by a tap.
+        arrays = flatten(estimator.variables)
+        arrays[f"params/{name}/kernel"] = np.roll(arrays[f"params/{name}/kernel"], 1, axis=1)
+        assert error(estimator.replace(variables=unflatten_dict(arrays, sep="/"))) > 3e-4, name
+    if "occlusion" in peer.record:
+        np.testing.assert_allclose(estimator.occlusion(*pair)[::step, ::step], peer.record["occlusion"], atol=1e-4)
+
+
+def test_vcn_takes_the_mean_colour_of_its_checkpoint(tmp_path):
+    estimator = Peer("ptlflow-vcn", tmp_path).load({"extra_params.mean_bgr_L": np.array([0.25, 0.5, 0.75])})
+    assert estimator.variables["batch_stats"]["colour"].tolist() == [0.75, 0.5, 0.25]
+
+
+def test_spynet_is_read_by_the_keys_of_the_module_too(tmp_path):
+    peer = Peer("sniklaus-spynet", tmp_path)
+    expected = peer.load().variables
+    peer.weights = {key.replace("module", "net"): value for key, value in peer.weights.items()}
+    np.testing.assert_equal(jax.device_get(peer.load().variables), jax.device_get(expected))
 
 
 def test_the_original_pwcnet_reads_blue_first_and_aligns_no_corners(tmp_path):
