@@ -54,13 +54,21 @@ def plane_sweep(
     images, (near, far) = ops.standard_grey(views.images), views.depth_range
     reference, sources = views.cameras.select(0), views.cameras.select(slice(1, None))
     cost = _sweep(images, reference, sources, geometry.depth_planes(near, far, planes, inverse=inverse), window)
-    jumps = jnp.maximum(p2 * edge_weights(images[0], contrast), p1)
-    total = semi_global_matching(cost, p1, jumps, limit=SHORT_LIMIT)
-    label = ops.median_filter(ops.winner_take_all(total)[..., None], 9, separable=True)[..., 0]
+    label, margin = choose_planes(cost, images[0], p1, p2, contrast)
     depth = geometry.interpolate_depth(near, far, label / (planes - 1), inverse=inverse)
-    margin = ops.margin_confidence(total, label, radius=max(round(_PEAK_WIDTH * planes), 1))
     confidence = jnp.where(geometry.seen_by_any(depth, views.cameras), margin, 0)
     return DepthResult(depth, confidence, confidence > _MIN_MARGIN)
+
+
+@batched
+def choose_planes(
+    cost: UInt8[Array, "H W D"], grey: Float[Array, "H W 1"], p1: Scalar, p2: Scalar, contrast: Scalar, median: int = 9
+) -> tuple[Float[Array, "H W"], Float[Array, "H W"]]:
+    """The end of a sweep: SGM, the best plane and a `median`. It returns fractional planes, and their margins."""
+    jumps = jnp.maximum(p2 * edge_weights(grey, contrast), p1)
+    total = semi_global_matching(cost, p1, jumps, limit=SHORT_LIMIT)
+    label = ops.median_filter(ops.winner_take_all(total)[..., None], median, separable=True)[..., 0]
+    return label, ops.margin_confidence(total, label, radius=max(round(_PEAK_WIDTH * cost.shape[-1]), 1))
 
 
 def _sweep(

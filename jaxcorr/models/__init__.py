@@ -14,10 +14,18 @@ from jaxcorr.models.flow.pyramid import PyramidNetwork
 from jaxcorr.models.flow.raft import RAFT, RAFT_LARGE, RAFT_SMALL, RAFT_SMURF, RAFTDesign
 from jaxcorr.models.flow.spynet import SPyNet
 from jaxcorr.models.flow.vcn import VCN
+from jaxcorr.models.mvs.aa_rmvsnet import AARMVSNet
+from jaxcorr.models.mvs.cascade import Cascade
+from jaxcorr.models.mvs.casmvsnet import CasMVSNet
+from jaxcorr.models.mvs.cvp_mvsnet import CVPMVSNet
+from jaxcorr.models.mvs.learned_sweep import LearnedSweep
 from jaxcorr.models.mvs.mvsnet import MVSNet
 from jaxcorr.models.mvs.network import DepthNetwork
 from jaxcorr.models.mvs.patchmatchnet import PatchmatchNet
+from jaxcorr.models.mvs.recurrent import RecurrentNetwork
 from jaxcorr.models.mvs.rmvsnet import RMVSNet
+from jaxcorr.models.mvs.transmvsnet import TransMVSNet
+from jaxcorr.models.mvs.ucsnet import UCSNet
 from jaxcorr.models.network import BaseNetwork
 from jaxcorr.models.stereo.cbmv import CBMV
 from jaxcorr.models.stereo.learned_sgm import LearnedSGM
@@ -37,8 +45,12 @@ __all__ = [
     "RAFT_SMALL",
     "RAFT_SMURF",
     "VCN",
+    "AARMVSNet",
     "Back2Future",
     "BaseNetwork",
+    "CVPMVSNet",
+    "CasMVSNet",
+    "Cascade",
     "DCFlow",
     "DepthNetwork",
     "FlowNet2",
@@ -46,6 +58,7 @@ __all__ = [
     "FlowNetS",
     "FlowNetwork",
     "LearnedSGM",
+    "LearnedSweep",
     "LiteFlowNet",
     "MVSNet",
     "MaskFlownet",
@@ -56,6 +69,9 @@ __all__ = [
     "PyramidNetwork",
     "RAFTDesign",
     "RMVSNet",
+    "RecurrentNetwork",
     "SPyNet",
     "StereoNetwork",
+    "TransMVSNet",
+    "UCSNet",
 ]

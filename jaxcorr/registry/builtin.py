@@ -251,6 +251,14 @@ register(
     minimum={"smoothness": 0, "contrast": 1e-6},
 )
 register(
+    "learned-sweep",
+    "mvs",
+    models.LearnedSweep(),
+    description="Network: learned descriptors and view weights, then SGM; no download",
+    minimum={"planes": 2, "p1": 0, "p2": 0, "contrast": 1e-6},
+    published=published_mvs.LEARNED_SWEEP_WEIGHTS,
+)
+register(
     "mvsnet",
     "mvs",
     models.MVSNet(),
@@ -276,6 +284,54 @@ register(
     description="Network: learned PatchMatch, coarse to fine; small and fast",
     layouts=published_mvs.PATCHMATCHNET_LAYOUTS,
     published=published_mvs.PATCHMATCHNET_WEIGHTS,
+)
+register(
+    "aa-rmvsnet",
+    "mvs",
+    models.AARMVSNet(),
+    description="Network: a U-Net of LSTMs along depth, at full resolution; slow",
+    minimum={"planes": 2},
+    layouts=published_mvs.AA_RMVSNET_LAYOUTS,
+    published=published_mvs.AA_RMVSNET_WEIGHTS,
+)
+register(
+    "casmvsnet",
+    "mvs",
+    models.CasMVSNet(),
+    differentiable=True,
+    description="Network: three stages on a feature pyramid, with narrowing ranges",
+    minimum={"planes": 2},
+    layouts=published_mvs.CASMVSNET_LAYOUTS,
+    advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
+)
+register(
+    "cvp-mvsnet",
+    "mvs",
+    models.CVPMVSNet(),
+    differentiable=True,
+    description="Network: the same weights at every level of an image pyramid",
+    minimum={"planes": 2},
+    layouts=published_mvs.CVP_MVSNET_LAYOUTS,
+    advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
+)
+register(
+    "ucsnet",
+    "mvs",
+    models.UCSNet(),
+    differentiable=True,
+    description="Network: three stages, with ranges from the last one's variance",
+    minimum={"planes": 2, "deviations": 0},
+    layouts=published_mvs.UCSNET_LAYOUTS,
+    advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
+)
+register(
+    "transmvsnet",
+    "mvs",
+    models.TransMVSNet(),
+    description="Network: three stages, with attention within and across views",
+    minimum={"planes": 2},
+    layouts=published_mvs.TRANSMVSNET_LAYOUTS,
+    advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
 )
 
 BUILTIN.update(map(find_method, methods()))

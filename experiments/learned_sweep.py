@@ -1,0 +1,49 @@
+"""The recipe of the weights of `learned-sweep` that come with jaxcorr: generated scenes, with nothing to download."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+import jaxcorr
+from jaxcorr import geometry, train
+from jaxcorr.data.photos import photo_scene
+from jaxcorr.train import depth
+
+
+def _scenes(size: tuple[int, int], sources: int) -> train.Feed:
+    """Each source but the first may look away, which teaches the network to do with fewer."""
+
+    def prepare(key: PRNGKeyArray, _: Any) -> depth.Example:
+        scene, reach, choice = jax.random.split(key, 3)
+        parallax = jax.random.uniform(reach, minval=0.15, maxval=0.35)
+        views, depths = photo_scene(scene, size, sources=sources, parallax=parallax)
+        away = jax.random.bernoulli(choice, 0.15, (1 + sources,)).at[:2].set(False)
+        cameras = geometry.crop_camera(views.cameras, 100.0 * max(size) * away[:, None] * jnp.ones(2))
+        return depth.Example(views._replace(cameras=cameras), depths[0], jnp.ones(size, bool))
+
+    return train.Feed(prepare=prepare)
+
+
+def recipe(
+    steps: int = 3000,
+    batch_size: int = 2,
+    size: tuple[int, int] = (96, 128),
+    sources: int = 3,
+    planes: int = 20,
+    learning_rate: float = 4e-3,
+    dtype: str = "float32",
+    seed: int = 0,
+) -> train.Recipe:
+    return train.Recipe(
+        model=jaxcorr.load("learned-sweep", weights="random", planes=planes, dtype=dtype, seed=seed),
+        data=_scenes(size, sources),
+        loss=depth.classification(),
+        optimizer=train.muon(train.one_cycle(learning_rate, steps)),
+        steps=steps,
+        batch_size=batch_size,
+        seed=seed,
+        log_every=50,
+        checkpoint_every=500,
+    )
