@@ -13,6 +13,8 @@ _GAINS = {
     r"flow_head\.conv2": 0.3,
     r"predict_flow|dc_conv7|upfeat": 0.5,
     r"gru": 0.5,
+    r"regularization\.\d\.(conv0|prob)|cost_regularization\.conv_0": 5,
+    r"offset_mask": 0.3,
     r"pred_flow|Basic\.8": 0.1,
     r"subpixel.*flow_net\.6|\.dist": 0.3,
     r"up_flow|up_corr": 1.5,
@@ -47,3 +49,12 @@ def draw_pair(height: int, width: int) -> np.ndarray:
     layers = [generator.random_sample((height + 8, width + 8, 3)).repeat(size, 0).repeat(size, 1) for size in (1, 3, 7)]
     scene = np.mean([layer[: height + 8, : width + 8] for layer in layers], axis=0).astype(np.float32)
     return np.stack([scene[:height, 5 : 5 + width], scene[3 : 3 + height, :width]])
+
+
+def draw_views(height: int, width: int) -> tuple[np.ndarray, ...]:
+    """Three RGB images, their cameras' intrinsics, rotations and translations, and a range of depth."""
+    images = np.stack([*draw_pair(height, width), draw_pair(height + 2, width)[0, 2:]])
+    intrinsics = np.array([[width, 0, width / 2], [0, width, height / 2], [0, 0, 1]])
+    turns = [[[np.cos(a), 0, np.sin(a)], [0, 1, 0], [-np.sin(a), 0, np.cos(a)]] for a in (0, 0.2, -0.1)]
+    shifts = [[0, 0, 0], [-0.9, 0.5, 0.1], [0.5, -0.2, -0.1]]
+    return tuple(np.array(array, np.float32) for array in (images, [intrinsics] * 3, turns, shifts, [3, 6]))

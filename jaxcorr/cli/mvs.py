@@ -25,6 +25,9 @@ def mvs(
         int | None, typer.Option(min=1, help="Reduce photos with a longer side; by default 1600.")
     ] = None,
     agreeing: Annotated[int, typer.Option(min=0, help="How many other views must confirm a point of the cloud.")] = 2,
+    dynamic: Annotated[
+        bool, typer.Option("--dynamic", help="Count each view by how closely it confirms a point.")
+    ] = False,
     depth_line: options.DepthLine = None,
     camera_scale: options.CameraScale = None,
     sparse: options.Sparse = False,
@@ -79,7 +82,9 @@ def mvs(
     if unchecked := sum(not set(scene.photo(view).sources) & set(chosen) for view in chosen):
         tell(f"{unchecked} of the views had none of their sources run, so their points are not cross-checked.")
     try:
-        cloud = reconstruct.fuse(maps, chosen, agreeing=agreeing, progress=lambda items: track(items, "fusion"))
+        cloud = reconstruct.fuse(
+            maps, chosen, agreeing=agreeing, dynamic=dynamic, progress=lambda items: track(items, "fusion")
+        )
     except ValueError as error:
         raise ValueError(f"{error} {ply} is still that of an earlier run." if ply.exists() else error) from None
     io.write_ply(ply, cloud.points, cloud.colors, normals=cloud.normals)

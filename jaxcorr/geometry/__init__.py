@@ -11,9 +11,15 @@ from jaxcorr.geometry.cameras import (
     unproject,
 )
 from jaxcorr.geometry.consensus import ransac
-from jaxcorr.geometry.depth import depth_to_disparity, depth_to_points, disparity_to_depth, motion_field
+from jaxcorr.geometry.depth import (
+    depth_a_pixel_away,
+    depth_to_disparity,
+    depth_to_points,
+    disparity_to_depth,
+    motion_field,
+)
 from jaxcorr.geometry.epipolar import epipolar_distance, fundamental_matrix
-from jaxcorr.geometry.fusion import Votes, compare_depths, surface_normals
+from jaxcorr.geometry.fusion import Votes, compare_depths, depth_consistency, surface_normals
 from jaxcorr.geometry.matching import Metric, compare_views, correlate_views
 from jaxcorr.geometry.probing import probe_depth
 from jaxcorr.geometry.rigid import rigid_motion
@@ -38,6 +44,8 @@ __all__ = [
     "compare_views",
     "correlate_views",
     "crop_camera",
+    "depth_a_pixel_away",
+    "depth_consistency",
     "depth_planes",
     "depth_to_disparity",
     "depth_to_points",

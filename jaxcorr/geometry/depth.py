@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxcorr.geometry.cameras import Camera, project, relative_pose, unproject
-from jaxcorr.ops import Scalar, batched, pixel_grid
+from jaxcorr.geometry.cameras import Camera, divide, project, relative_pose, transform, unproject
+from jaxcorr.ops import Scalar, batched, length, pixel_grid
 
 
 def _reciprocal(scale: Scalar, values: Float[Array, "H W"]) -> tuple[Float[Array, "H W"], Bool[Array, "H W"]]:
@@ -63,3 +63,20 @@ def motion_field(
     pixels, second_depth = project(Camera(second.intrinsics, *relative_pose(first, second)), points)
     valid = known & (second_depth > 0)
     return jnp.where(valid[..., None], pixels - pixel_grid(*depth.shape), 0), valid
+
+
+@batched
+def depth_a_pixel_away(depth: Float[Array, "H W"], first: Camera, second: Camera) -> Float[Array, "H W"]:
+    """The depth at which `second` would see each point of `first` one pixel further right along its epipolar line.
+
+    It is negative or huge where the line ends before that.
+
+    References:
+        Yang, Mao, Alvarez and Liu, "Cost Volume Pyramid Based Depth Inference for Multi-View Stereo", CVPR 2020.
+    """
+    moved = Camera(second.intrinsics, *relative_pose(first, second))
+    pixels, there = project(moved, depth_to_points(depth, Camera.at_origin(first.intrinsics)))
+    epipole = transform(moved.intrinsics, moved.translation)
+    along = epipole[:2] - pixels * epipole[2]  # The pixel's direction as the inverse depth grows.
+    speed = jnp.where(along[..., 0] < 0, -1, 1) * length(along) - epipole[2]
+    return divide(depth * speed, speed + there)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxcorr.geometry.cameras import Camera, project, transform, unproject
-from jaxcorr.ops import Scalar, batched, inside, pixel_grid
+from jaxcorr.geometry.cameras import Camera, divide, project, transform, unproject
+from jaxcorr.ops import Scalar, batched, inside, length, pixel_grid
 
 
 class Votes(NamedTuple):
@@ -34,6 +34,20 @@ def _land(
     return row, column, pixels, there, known & (there > 0) & inside(pixels, *size)
 
 
+def _round_trip(own: tuple[Array, Array, Camera], other: tuple[Array, Array, Camera]) -> tuple[Array, ...]:
+    """Follows each point to the other view's surface and back. A view is a depth, its mask and a camera.
+
+    Returns:
+        The depth in the other view of the point and of that surface; the surface's depth here, and by how many pixels
+        it misses; and whether the other view has a depth there.
+    """
+    (depth, _, camera), (other_depth, other_known, other_camera) = own, other
+    row, column, spots, there, in_sight = _land(*own, other_camera, other_depth.shape)
+    found = other_depth[row, column]
+    back, here = project(camera, unproject(other_camera, spots, found))
+    return there, found, here, length(back - pixel_grid(*depth.shape)), in_sight & other_known[row, column]
+
+
 @batched
 def compare_depths(
     depth: Float[Array, "H W"],
@@ -54,16 +68,33 @@ def compare_depths(
     References:
         Merrell et al., "Real-Time Visibility-Based Fusion of Depth Maps", ICCV 2007.
     """
-    row, column, spots, there, in_sight = _land(depth, known, camera, other_camera, other_depth.shape)
-    found, in_sight = other_depth[row, column], in_sight & other_known[row, column]
-    back, here = project(camera, unproject(other_camera, spots, found))
-    near = ((back - pixel_grid(*depth.shape)) ** 2).sum(axis=-1) < pixels**2
-    agrees = in_sight & near & (jnp.abs(here - depth) < tolerance * depth)
+    there, found, here, miss, in_sight = _round_trip((depth, known, camera), (other_depth, other_known, other_camera))
+    agrees = in_sight & (miss < pixels) & (jnp.abs(here - depth) < tolerance * depth)
 
     row, column, _, theirs, arrives = _land(other_depth, other_known, other_camera, camera, depth.shape)
     front = jnp.full_like(depth, jnp.inf).at[row, column].min(jnp.where(arrives, theirs, jnp.inf))
     sees_through, occludes = in_sight & (there < (1 - tolerance) * found), known & (front < (1 - tolerance) * depth)
     return Votes(agrees, jnp.where(agrees, here, 0), sees_through & ~agrees, occludes & ~agrees)
+
+
+@batched
+def depth_consistency(
+    depth: Float[Array, "H W"],
+    known: Bool[Array, "H W"],
+    camera: Camera,
+    other_depth: Float[Array, "h w"],
+    other_known: Bool[Array, "h w"],
+    other_camera: Camera,
+) -> Float[Array, "H W"]:
+    """A graded vote: `exp(-(miss + 200 * gap))`, of the two errors that `compare_depths` limits; 0 out of sight.
+
+    In its sum over the views, a few close matches count as much as many rough ones.
+
+    References:
+        Yan et al., "Dense Hybrid Recurrent Multi-view Stereo Net with Dynamic Consistency Checking", ECCV 2020.
+    """
+    *_, here, miss, in_sight = _round_trip((depth, known, camera), (other_depth, other_known, other_camera))
+    return jnp.where(in_sight, jnp.exp(-miss - 200 * jnp.abs(divide(here, depth) - 1)), 0)
 
 
 @batched

@@ -62,26 +62,6 @@ class LeakyConv(Conv):
         return rectify(super().__call__(x), self.slope)
 
 
-class WarpedConv(Conv):
-    """A deformable convolution whose taps all move by the flow at their centre: it convolves first, and warps after.
-
-    A warp copies what hides a pixel into the pixel's place. Applied before the convolution, it would spread that error.
-
-    References:
-        Zhao, Sheng, Dong, Chang and Xu, "MaskFlownet: Asymmetric Feature Matching with Learnable Occlusion Mask",
-        CVPR 2020, section 3.
-    """
-
-    def __call__(  # pyright: ignore[reportIncompatibleMethodOverride]
-        self, x: Float[Array, "*B H W C"], flow: Float[Array, "*B H W 2"]
-    ) -> Float[Array, "*B H W O"]:
-        kernel, bias = self.weights(x.shape[-1])
-        margin = max(kernel.shape[:2]) // 2 * self.dilation  # So far outside the frame, some taps still reach it.
-        padded = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [(margin, margin)] * 2 + [(0, 0)])
-        points = (ops.pixel_grid(*x.shape[-3:-1]) + margin + flow)[..., :: self.stride, :: self.stride, :]
-        return ops.sample(ops.convolve(padded, kernel, dilation=self.dilation), points) + bias.astype(x.dtype)
-
-
 class ChannelUpConv(nn.Module):
     """An `UpConv` of each channel on its own, with no bias. Untrained, it enlarges bilinearly."""
 
@@ -129,17 +109,19 @@ class ConvNorm(nn.Module):
 
 
 class Unit(nn.Module):
-    """A convolution with no bias, a normalisation as in `ConvNorm`, and a ReLU that leaks by `slope`; 1 is none."""
+    """A convolution, a normalisation as in `ConvNorm`, and a ReLU that leaks by `slope`; 1 is none."""
 
     features: int
     size: Size = 3
     stride: int = 1
     norm: Norm = "batch"
     slope: float = 0.0
+    dilation: int = 1
+    bias: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "*S C"]) -> Float[Array, "*s O"]:
-        conv = Conv(self.features, self.size, self.stride, bias=False, name="conv")
+        conv = Conv(self.features, self.size, self.stride, self.dilation, bias=self.bias, name="conv")
         return rectify(normalise(self, conv(x), self.norm), self.slope)
 
 
@@ -150,10 +132,11 @@ class UpUnit(nn.Module):
     sides: tuple[int, ...]
     norm: Norm = "batch"
     taps: int = 3
+    bias: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "*S C"]) -> Float[Array, "*s O"]:
-        doubled = UpConv(self.features, (self.taps,) * len(self.sides), bias=False, name="conv")(x)
+        doubled = UpConv(self.features, (self.taps,) * len(self.sides), bias=self.bias, name="conv")(x)
         return nn.relu(normalise(self, doubled[..., *map(slice, self.sides), :], self.norm))
 
 

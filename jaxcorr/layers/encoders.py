@@ -1,10 +1,12 @@
 """Encoders of images."""
 
 import itertools
+from collections.abc import Mapping
 
 import flax.linen as nn
 from jaxtyping import Array, Float
 
+from jaxcorr import ops
 from jaxcorr.layers.convolutions import Conv, ConvNorm, Unit
 from jaxcorr.layers.memory import rematerialised
 from jaxcorr.layers.norms import Norm
@@ -77,3 +79,18 @@ class PlainEncoder(nn.Module):
                 x = unit(width, size, stride, self.norm, name=f"unit{next(numbers)}")(x)
             ends.append(x)
         return ends
+
+
+def top_down(ends: Mapping[int, Array], *, nearest: bool = False) -> dict[int, Array]:
+    """A feature pyramid network's way back: each level adds a 1x1 convolution of its own to the level before, doubled.
+
+    Call it inside a compact module, which gets the layers `lateral{level}`.
+
+    References:
+        Lin et al., "Feature Pyramid Networks for Object Detection", CVPR 2017.
+    """
+    levels = {max(ends): (x := ends[max(ends)])}
+    for level in sorted(ends, reverse=True)[1:]:
+        x = x.repeat(2, axis=-3).repeat(2, axis=-2) if nearest else ops.resize(x, ends[level].shape[-3:-1])
+        levels[level] = x = x + Conv(x.shape[-1], 1, name=f"lateral{level}")(ends[level])
+    return levels

@@ -57,7 +57,7 @@ class GroupNorm(nn.Module):
     def __call__(self, x: Float[Array, "*B H W C"]) -> Float[Array, "*B H W C"]:
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:], jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32)
-        return standardise(x, self.group) * scale.astype(x.dtype) + bias.astype(x.dtype)
+        return standardise(x, min(self.group, x.shape[-1])) * scale.astype(x.dtype) + bias.astype(x.dtype)
 
 
 def normalise(parent: nn.Module, x: Float[Array, "*S C"], norm: Norm, name: str = "norm") -> Float[Array, "*S C"]:

@@ -85,6 +85,22 @@ class NormalisedGRU(nn.Module):
         return keep * hidden + (1 - keep) * nn.tanh(GroupNorm(width, name="output")(candidate))
 
 
+class ConvLSTM(nn.Module):
+    """A 3x3 convolutional LSTM. Its state is its output and its memory; its gates are input, forget and output.
+
+    References:
+        Shi et al., "Convolutional LSTM Network: A Machine Learning Approach for Precipitation Nowcasting", NIPS 2015.
+    """
+
+    @nn.compact
+    def __call__(self, state: tuple[Array, Array], x: Float[Array, "*B H W C"]) -> tuple[Array, Array]:
+        hidden, memory = state
+        responses = Conv(4 * hidden.shape[-1], name="gates")(jnp.concatenate([x, hidden], axis=-1))
+        admit, keep, show, new = jnp.split(responses, 4, axis=-1)
+        memory = nn.sigmoid(keep) * memory + nn.sigmoid(admit) * nn.tanh(new)
+        return nn.sigmoid(show) * nn.tanh(memory), memory
+
+
 def refine(
     block: Block,
     step: Callable[[Block, State], State],

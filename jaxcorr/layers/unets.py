@@ -18,6 +18,7 @@ class VolumeUNet(nn.Module):
 
     widths: tuple[int, ...] = (8, 16, 32, 64)
     remat: bool = False
+    bias: bool = True
 
     @nn.compact
     def __call__(self, volume: Float[Array, "*B H W D C"]) -> Float[Array, "*B H W D"]:
@@ -29,4 +30,4 @@ class VolumeUNet(nn.Module):
         x = levels.pop()
         for level, skip in reversed(list(enumerate(levels))):
             x = skip + up(skip.shape[-1], skip.shape[-4:-1], name=f"up{level}")(x)
-        return Conv(1, _CUBE, name="score")(x)[..., 0]
+        return Conv(1, _CUBE, bias=self.bias, name="score")(x)[..., 0]

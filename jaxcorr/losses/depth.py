@@ -78,8 +78,31 @@ def plane_loss(
         >>> round(float(plane_loss(jnp.zeros((1, 1, 2)), jnp.array([[1.2]]), None, jnp.array([1.0, 2.0]))), 3)
         0.693
     """
-    wanted, known = _on_grid(logits.shape[:-1], truth, valid, planes)
-    nearest = jnp.abs(wanted[..., None] - planes[..., None, None, :]).argmin(axis=-1)
-    return mean_of_samples(
-        -(jax.nn.log_softmax(logits) * jax.nn.one_hot(nearest, planes.shape[-1])).sum(axis=-1), known
-    )
+    return focal_loss(logits, truth, valid, jnp.broadcast_to(planes[..., None, None, :], logits.shape), planes, gamma=0)
+
+
+def focal_loss(
+    logits: Float[Array, "*B h w D"],
+    truth: Float[Array, "*B H W"],
+    valid: Bool[Array, "*B H W"] | None,
+    depths: Float[Array, "*B h w D"],
+    depth_range: Float[Array, "*B N"],
+    *,
+    gamma: float = 2.0,
+) -> Float[Array, ""]:
+    """The mean of `-(1 - p)**gamma * log(p)`, for the chance `p` of the nearest to the truth of each pixel's `depths`.
+
+    The higher `gamma`, the less the easy pixels count.
+
+    References:
+        Ding et al., "TransMVSNet: Global Context-aware Multi-view Stereo Network with Transformers", CVPR 2022.
+
+    Examples:
+        >>> tried = jnp.array([1.0, 2.0])
+        >>> round(float(focal_loss(jnp.zeros((1, 1, 2)), jnp.array([[1.2]]), None, tried[None, None], tried)), 3)
+        0.173
+    """
+    wanted, known = _on_grid(logits.shape[:-1], truth, valid, depth_range)
+    nearest = jnp.abs(wanted[..., None] - depths).argmin(axis=-1)
+    log_chance = (jax.nn.log_softmax(logits) * jax.nn.one_hot(nearest, depths.shape[-1])).sum(axis=-1)
+    return mean_of_samples(-(jnp.maximum(-jnp.expm1(log_chance), 1e-12) ** gamma) * log_chance, known)

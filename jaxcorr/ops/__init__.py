@@ -13,6 +13,7 @@ from jaxcorr.ops.correlation import (
     lookup_window,
 )
 from jaxcorr.ops.cost_volumes import census_volume, feature_volume, sad_volume, ssd_volume, zncc_volume, zsad_volume
+from jaxcorr.ops.deformable import convolve_deformable
 from jaxcorr.ops.descriptors import census, daisy, dense_sift, soft_census
 from jaxcorr.ops.filters import box_filter, derivatives, gaussian_filter
 from jaxcorr.ops.forests import forest_predict
@@ -64,6 +65,7 @@ __all__ = [
     "contrast",
     "convex_upsample",
     "convolve",
+    "convolve_deformable",
     "convolve_up",
     "convolve_volume",
     "correlation_lookup",

@@ -47,6 +47,15 @@ def resize_taps(
     return Taps(np.clip(indices, 0, old - 1).astype(np.int32), weights / weights.sum(axis=0))
 
 
+def cubic_taps(old: int, new: int) -> Taps:
+    """Keys' cubic filter with `a = -0.75`, as in PyTorch and OpenCV. It repeats the ends, and suits only enlarging."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    indices = np.floor(centres) + np.arange(-1, 3)[:, None]
+    x = np.abs(indices - centres)
+    weights = np.where(x <= 1, (1.25 * x - 2.25) * x**2 + 1, -0.75 * (x - 1) * (x - 2) ** 2)
+    return Taps(np.clip(indices, 0, old - 1).astype(np.int32), weights)
+
+
 def resample(array: Float[Array, "..."], axis: int, taps: Taps) -> Float[Array, "..."]:
     """Applies taps along one axis. On a TPU, where gathers are slow, that is a matrix product."""
     weights = jnp.asarray(taps.weights, jnp.promote_types(array.dtype, jnp.float32))

@@ -18,6 +18,7 @@ _NEIGHBOURS = 8
 _CANVAS_STEP = 64  # Maps are padded to a multiple of this, so that photos of nearly one size compile once.
 _FLAT = 1 / 255  # A window that varies by less than this share of the brightest value holds only noise.
 _CROWD = 0.65
+_FULL_VOTE = 0.9  # The paper of the dynamic check asks for 1.8 in all.
 _FILTERS = {
     "photometric": "the photos have no texture there, or the method did not trust its matches; check the cameras",
     "geometric": "the depth maps do not agree; check the cameras, or lower --agreeing",
@@ -49,8 +50,9 @@ def _textured(image: Float[np.ndarray, "H W C"]) -> np.ndarray:
 class _Fusion:
     """Fuses one view after the other, and notes which pixels of the views to come are in the cloud already."""
 
-    def __init__(self, maps: DepthMaps, views: Sequence[int], agreeing: int) -> None:
-        self.maps, self.agreeing, self.chosen, self.waiting = maps, agreeing, set(views), set(views)
+    def __init__(self, maps: DepthMaps, views: Sequence[int], agreeing: int, dynamic: bool) -> None:
+        self.maps, self.agreeing, self.dynamic = maps, agreeing, dynamic
+        self.chosen, self.waiting = set(views), set(views)
         self.camera_of = functools.cache(lambda view: maps.scene.read(view)[1])  # Finding it decodes the photo.
         self.covered: dict[int, UInt8[np.ndarray, " N"]] = {}  # A bit for each pixel.
         self.programs = ProgramLimit()
@@ -74,15 +76,18 @@ class _Fusion:
         (depth, known, camera), backers = load(view), {}
         self.programs.make_room(depth.shape)
         total, support, conflicts = depth.copy(), np.zeros(depth.shape, int), np.zeros(depth.shape, int)
+        graded = np.zeros(depth.shape, np.float32)
         for other in others:
             votes = geometry.compare_depths(depth, known, camera, *(theirs := load(other)))
             backers[other] = np.asarray(votes.agrees), theirs[2], theirs[0].shape
             total, support = total + np.asarray(votes.depth), support + backers[other][0]
             conflicts += np.asarray(votes.sees_through | votes.occludes)
+            if self.dynamic:
+                graded += np.asarray(geometry.depth_consistency(depth, known, camera, *theirs)) / _FULL_VOTE
 
         keep, removed = _padded(np.ones(image.shape[:2], bool)), {}
         textured = known & _textured(image)
-        confirmed = known & (support >= min(self.agreeing, len(others)))
+        confirmed = known & ((graded if self.dynamic else support) >= min(self.agreeing, len(others)))
         # Agreement by chance leaves specks, where a surface leaves a patch. Its rim shows the backdrop.
         crowded = np.asarray(ops.box_filter(confirmed[..., None].astype(np.float32), 15))[..., 0] > _CROWD
         for name, passed in zip(_FILTERS, (textured, confirmed & crowded, conflicts <= support), strict=True):
@@ -108,6 +113,7 @@ def fuse(
     views: Sequence[int],
     *,
     agreeing: int = 2,
+    dynamic: bool = False,
     progress: Callable[[Sequence[int]], Iterable[int]] = iter,
 ) -> Cloud:
     """The points of these views that pass three filters, each at the mean depth of the views that agree on it.
@@ -115,12 +121,13 @@ def fuse(
     The photometric filter wants texture, and the method's own trust. The geometric one wants `agreeing` neighbours to
     agree, or all if there are fewer, and the same of most of the pixels around. The one of visibility wants no
     more neighbours to contradict a point than to support it. A point that an earlier view has added is a duplicate.
+    With `dynamic`, a neighbour agrees by degrees: see `geometry.depth_consistency`.
 
     A view's neighbours are its best sources among the `views`, all of which need their depth maps. Normals are the
     method's own if it has any, and otherwise those of the fused depth.
     """
     views = list(dict.fromkeys(views))
-    parts, fusion, removed = [], _Fusion(maps, views, agreeing), collections.Counter[str]()
+    parts, fusion, removed = [], _Fusion(maps, views, agreeing, dynamic), collections.Counter[str]()
     for view in progress(views):
         *fields, counts = fusion.add(view)
         parts.append(fields)

@@ -21,7 +21,7 @@ def batch(size, count):
 
 
 def untrained(name, planes=13, **options):
-    return jaxcorr.load(name, weights="random", **options, **({"planes": planes} if "mvsnet" in name else {}))
+    return jaxcorr.load(name, weights="random", **options, **({"planes": planes} if "planes" in find_method(name).defaults else {}))
 
 
 @every_network
@@ -31,7 +31,7 @@ def test_estimates_run_from_coarse_to_the_input_size_in_float32(name, options):
     run = functools.partial(find_method(name).model(options).init_with_output, keep_all=True)
     prediction, variables = jax.eval_shape(run, jax.random.key(0), views)
     widths = [estimate.shape[-1] for estimate in prediction.estimates]
-    assert len(widths) > 1
+    assert len(widths) > 1 or name == "aa-rmvsnet"
     assert widths == sorted(widths)
     assert prediction.estimates[-1].shape == prediction.extras["confidence"].shape == (1, 2, 32, 64)
     assert {leaf.dtype for leaf in jax.tree.leaves([prediction, variables])} == {np.dtype("float32")}
@@ -84,7 +84,7 @@ def test_the_memory_of_rmvsnet_does_not_grow_with_the_planes():
 def test_it_overfits_a_small_batch(name):
     estimator, (views, depths) = untrained(name, 16), batch((32, 64), 2)
     example = train.depth.Example(views, depths[:, 0], depths[:, 0] > 0)
-    objective = train.depth.classification() if name == "r-mvsnet" else train.depth.regression()
+    objective = train.depth.paper_loss(estimator.model)
     run = nn.apply(
         lambda model: objective(model, example, jax.random.key(0), 0), estimator.model, mutable="batch_stats"
     )

@@ -1,14 +1,23 @@
-"""The multi-view networks against one run of their PyTorch code, within five times its own rounding noise."""
+"""The multi-view networks against one run of their PyTorch code, on published weights or on drawn ones."""
+
+import functools
+import json
+from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
+import safetensors.numpy
+from flax.traverse_util import unflatten_dict
 
 import jaxcorr
+from experiments.parity.draw import draw_views, draw_weights
 from jaxcorr import ops
 from jaxcorr.geometry import Camera, Views
 from jaxcorr.registry.inputs import check_views
+from jaxcorr.registry.weights import flatten
 
-FEATURES, DEPTH, CONFIDENCE, LOGITS, OTHER_PLANES = 5 * np.array([3e-5, 8e-4, 9e-4, 4e-3, 3e-4])
+FEATURES, DEPTH, CONFIDENCE, LOGITS, OTHER_PLANES = 5 * np.array([3e-5, 8e-4, 9e-4, 4e-3, 3e-4])  # Their own noise.
 
 
 def run(samples, file, **options):
@@ -23,14 +32,15 @@ def run(samples, file, **options):
             return features[3][0], model.search(features, views, reference["uniform"].transpose(1, 2, 0), True)
         return features[0], model.match(features, views, None, True)
 
-    features, prediction = jax.jit(lambda *args: estimator.model.apply(*args, method=stages))(
-        estimator.variables, views
-    )
-    np.testing.assert_allclose(features, reference.get("features", reference.get("features_stage3")), atol=FEATURES)
-    if "logits" in reference:
-        np.testing.assert_allclose(prediction.extras["logits"].transpose(2, 0, 1), reference["logits"], atol=LOGITS)
+    features, prediction = jax.jit(functools.partial(estimator.model.apply, method=stages))(estimator.variables, views)
+    every, suffix = (4, "_every4") if "logits_every4" in reference else (1, "")
+    expected = reference.get(f"features{suffix}", reference.get("features_stage3"))
+    np.testing.assert_allclose(features[::every, ::every], expected, atol=FEATURES)
+    if "logits" in prediction.extras:
+        logits = prediction.extras["logits"][::every, ::every].transpose(2, 0, 1)
+        np.testing.assert_allclose(logits, reference[f"logits{suffix}"], atol=LOGITS)
     # The four planes of a confidence change where the expected one crosses a whole number, as a winning plane does.
-    step = 160 // len(reference["confidence"])
+    step = reference["images"].shape[1] // len(reference["confidence"])
     differences = np.abs(prediction.extras["confidence"][::step, ::step] - reference["confidence"])
     assert np.mean(differences > CONFIDENCE) <= OTHER_PLANES
     return sum(leaf.size for leaf in jax.tree.leaves(estimator.variables["params"])), prediction.estimates, reference
@@ -59,3 +69,42 @@ def test_patchmatchnet(samples):
     names = [f"depth_stage{stage}_iter{n}" for stage, n in ((3, 1), (3, 2), (2, 1), (2, 2), (1, 1))]
     for estimate, name in zip(estimates, [*names, "depth"], strict=True):
         np.testing.assert_allclose(estimate, reference[name], atol=DEPTH)
+
+
+@pytest.mark.optimised
+@pytest.mark.parametrize("data", ["dtu", "blended"])
+def test_aa_rmvsnet(samples, data):
+    parameters, (planes,), reference = run(samples, f"aa-rmvsnet-{data}.ckpt", planes=48, inverse=False)
+    assert parameters == 187_203
+    assert np.mean(np.abs(planes - reference["depth"]) > 1e-4) <= OTHER_PLANES
+
+
+# The method, its options, and kernels that must each matter.
+DRAWN = {
+    "casmvsnet": ("casmvsnet", {}, "encoder/unit2/conv", "regulariser2/up0/conv", "projection0"),
+    "ucsnet": ("ucsnet", {}, "up0/conv", "regulariser1/level0/conv"),
+    "cvp-mvsnet": ("cvp-mvsnet", {"levels": 3}, "encoder/level0_conv0", "regulariser/back"),
+    "transmvsnet": ("transmvsnet", {}, "window2/deform1/guide", "transformer/across3/attention/value"),
+    "d2hc": ("aa-rmvsnet", {"planes": 12, "inverse": False}, "features/wide2/conv", "regulariser/gate/stem/conv"),
+}
+
+
+@pytest.mark.parametrize("case", DRAWN)
+def test_drawn_weights_in_the_authors_layout_give_their_depths(case, tmp_path):
+    record, (method, options, *kernels) = np.load(Path(__file__).parent / f"fixtures/authors-{case}.npz"), DRAWN[case]
+    weights = draw_weights(json.loads(str(record["shapes"])))
+    safetensors.numpy.save_file({key: np.array(value, order="C") for key, value in weights.items()}, tmp_path / "w")
+    estimator, (images, *cameras, ends) = jaxcorr.load(weights=tmp_path / "w", **options), draw_views(*record["size"])
+    assert estimator.method.name == method
+    assert sum(leaf.size for leaf in jax.tree.leaves(estimator.variables["params"])) == record["parameters"]
+    apply = jax.jit(functools.partial(estimator.model.apply, keep_all=True))
+
+    def share_off(arrays):
+        """By over 1e-4 of the range, in the worst stage. Rounding may change a winning plane."""
+        estimates = apply(unflatten_dict(arrays, sep="/"), Views(images, Camera(*cameras), ends)).estimates
+        return max(np.mean(np.abs(depth - record[f"depth{n}"]) > 1e-4 * np.ptp(ends)) for n, depth in enumerate(estimates))
+
+    arrays = flatten(estimator.variables)
+    assert share_off(arrays) <= (0 if estimator.method.differentiable else 0.005)
+    for key in (f"params/{name}/kernel" for name in kernels):
+        assert share_off(arrays | {key: np.roll(arrays[key], 1, axis=1)}) > 0.02, key

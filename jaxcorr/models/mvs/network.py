@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -60,3 +61,13 @@ class DepthNetwork(BaseNetwork):
 def range_ends(views: Views) -> tuple[Float[Array, "*B 1 1"], Float[Array, "*B 1 1"]]:
     """The nearest and the farthest depth, in a shape that broadcasts against maps."""
     return views.depth_range[..., :1, None], views.depth_range[..., 1:, None]
+
+
+def doubled(field: Float[Array, "*B h w"]) -> Float[Array, "*B H W"]:
+    """Each pixel as 2x2."""
+    return field.repeat(2, axis=-2).repeat(2, axis=-1)
+
+
+def pick_views(stacks: Any, batch_axes: int, which: int | slice) -> Any:
+    """One view, or several, of each array in a pytree. The views come after the batch's axes."""
+    return jax.tree.map(lambda stack: stack[*[slice(None)] * batch_axes, which], stacks)

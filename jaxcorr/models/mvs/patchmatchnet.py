@@ -4,7 +4,6 @@ References:
     Wang, Galliani, Vogel, Speciale and Pollefeys, "PatchmatchNet: Learned Multi-View Patchmatch Stereo", CVPR 2021.
 """
 
-import functools
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -16,11 +15,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxcorr import geometry, layers, ops
 from jaxcorr.geometry import Views
-from jaxcorr.models.mvs.network import DepthNetwork, range_ends
+from jaxcorr.models.mvs.network import DepthNetwork, doubled, range_ends
+from jaxcorr.models.mvs.visibility import Judge, merge_sources, short_sum
 from jaxcorr.results import Prediction
 
 _DRAWS = 48
-_POINT = (1, 1, 1)
 _WINDOW = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 _RING = np.delete(_WINDOW, 4, axis=0)
 
@@ -50,15 +49,6 @@ class Plan(NamedTuple):
 _PLANS = {3: Plan(8, 2, 16, 0.025, 2, 2, 8), 2: Plan(4, 2, 8, 0.0125, 1, 4, 8), 1: Plan(2, 1, 8, 0.005, 0, 6, 4)}
 
 
-class Judge(nn.Module):
-    """From each vector of group correlations to one number."""
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "*B H W N G"]) -> Float[Array, "*B H W N"]:
-        x = layers.Unit(8, _POINT, name="unit1")(layers.Unit(16, _POINT, name="unit0")(x))
-        return layers.Conv(1, _POINT, name="score")(x)[..., 0].astype(jnp.float32)
-
-
 class Neighbours(nn.Module):
     """Where each pixel looks: a fixed `pattern`, moved by offsets that are read from the features."""
 
@@ -76,15 +66,6 @@ class Neighbours(nn.Module):
 def _gather(image: Float[Array, "*B H W C"], points: Float[Array, "*B H W N 2"]) -> Float[Array, "*B H W N C"]:
     values = ops.sample(image, points.reshape(*points.shape[:-3], -1, 2), fill=None)
     return values.reshape(*points.shape[:-1], -1)
-
-
-def _total(array: Array, axis: int) -> Array:
-    """A sum along a short axis, which on a CPU is faster written out."""
-    return functools.reduce(jnp.add, jnp.unstack(array, axis=axis))
-
-
-def _double(field: Float[Array, "*B H W"]) -> Float[Array, "*B h w"]:
-    return field.repeat(2, axis=-2).repeat(2, axis=-1)
 
 
 class Stage(nn.Module):
@@ -124,16 +105,13 @@ class Stage(nn.Module):
                 depths = jnp.sort(jnp.concatenate([depths, _gather(middle, donors)[..., 0]], axis=-1))
 
             similarity = geometry.correlate_views(features, cameras, lax.stop_gradient(depths), groups=plan.groups)
-            if weights is None:  # A source counts as much as its best match does.
-                weights = nn.sigmoid(Judge(name="visibility")(similarity).max(axis=-1))
-            shares = weights / (weights.sum(axis=-3, keepdims=True) + 1e-5)
-            score = judge(_total(shares[..., None, None] * similarity, axis=-5).astype(own.dtype))
-            weights = lax.stop_gradient(weights)
+            merged, weights = merge_sources(similarity, weights)
+            score, weights = judge(merged), lax.stop_gradient(weights)
 
             # Scores are averaged over the neighbours that look alike, and whose depth of the same rank is close.
             gaps = jnp.abs(_gather(nearness(depths), lax.stop_gradient(window)) - nearness(depths)[..., None, :])
             trust = alike[..., None] * nn.sigmoid(4 - 2 * jnp.minimum(gaps / plan.interval, 4))
-            cost = -_total(trust * _gather(score, window), axis=-2) / _total(trust, axis=-2)
+            cost = -short_sum(trust * _gather(score, window), axis=-2) / short_sum(trust, axis=-2)
             if donors is not None:
                 found.append(ops.soft_argmin(cost, depths))
             else:  # With nothing passed on, the depths are evenly spaced in their inverse.
@@ -152,7 +130,7 @@ class Refiner(nn.Module):
         (shape,) = layers.PlainEncoder(((8, 8),), name="depth")(depth[..., None].astype(image.dtype))
         both = [layers.UpUnit(8, size, name="up")(shape), layers.Unit(8, name="image")(image)]
         joint = layers.Unit(8, name="joint")(jnp.concatenate(both, axis=-1))
-        return _double(depth) + layers.Conv(1, gain=0.1, bias=False, name="residual")(joint)[..., 0]
+        return doubled(depth) + layers.Conv(1, gain=0.1, bias=False, name="residual")(joint)[..., 0]
 
 
 class PatchmatchNet(DepthNetwork):
@@ -170,12 +148,8 @@ class PatchmatchNet(DepthNetwork):
         """A feature pyramid, by stage."""
         levels = ((8, 8), (16, 16, 16), (32, 32, 32), (64, 64, 64))
         ends = layers.PlainEncoder(levels, remat=self.remat, name="encoder")(image.astype(self.dtype))
-        x, pyramid = ends[3], {}
-        for stage in _PLANS:
-            if pyramid:
-                x = ops.resize(x, ends[stage].shape[-3:-1]) + layers.Conv(64, 1, name=f"lateral{stage}")(ends[stage])
-            pyramid[stage] = layers.Conv(8 << stage, 1, bias=False, name=f"projection{stage}")(x)
-        return pyramid
+        pyramid = layers.top_down({stage: ends[stage] for stage in _PLANS})
+        return {n: layers.Conv(8 << n, 1, bias=False, name=f"projection{n}")(x) for n, x in pyramid.items()}
 
     def match(
         self, features: dict[int, Array], views: Views, key: PRNGKeyArray | None = None, keep_all: bool = False
@@ -197,10 +171,10 @@ class PatchmatchNet(DepthNetwork):
         estimates, weights = [], None
         for number, plan in _PLANS.items():
             if weights is not None:
-                depth, weights = _double(depth), _double(weights)
+                depth, weights = doubled(depth), doubled(weights)
             stage = layers.rematerialised(Stage, self.remat)(plan, name=f"stage{number}")
             found, cost, weights = stage(features[number], views, depth, weights)
             estimates, depth = [*estimates, *found], lax.stop_gradient(found[-1])
         depth = near + (far - near) * Refiner(name="refiner")(image.astype(self.dtype), (depth - near) / (far - near))
-        sure = _double(ops.probability_confidence(cost))
+        sure = doubled(ops.probability_confidence(cost))
         return Prediction((*estimates, depth) if keep_all else (depth,), {"confidence": sure})
