@@ -2,61 +2,85 @@
 
 With other `steps`, the schedule is stretched to fit.
 
-References:
-    Yao et al., "MVSNet", ECCV 2018; Yao et al., "Recurrent MVSNet", CVPR 2019; Wang et al., "PatchmatchNet", CVPR 2021.
+Each network has the loss of its paper. One with no row below, such as your own, gets CasMVSNet's schedule.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import optax
 
 import jaxcorr
 from jaxcorr import train
 from jaxcorr.data import open_dataset
+from jaxcorr.registry import find_method
 from jaxcorr.train import depth
 
-# Steps, batch size, source views, and the network's options.
+
+class Paper(NamedTuple):
+    """Steps are epochs of DTU's 27,097 examples. `falls` are the shares of them at which the learning rate halves."""
+
+    steps: int
+    batch_size: int
+    sources: int
+    falls: tuple[float, ...] = ()
+    planes: int | None = None
+    learning_rate: float = 1e-3
+
+
+CASCADE = Paper(27_000, 16, 2, (10 / 16, 12 / 16, 14 / 16))
 PAPERS = {
-    "mvsnet": (100_000, 1, 2, {"planes": 256}),
-    "r-mvsnet": (100_000, 1, 2, {"planes": 192}),
-    "patchmatchnet": (54_000, 4, 4, {}),
+    "mvsnet": Paper(100_000, 1, 2, planes=256),
+    "r-mvsnet": Paper(100_000, 1, 2, planes=192),
+    "patchmatchnet": Paper(54_000, 4, 4),
+    "aa-rmvsnet": Paper(68_000, 4, 6),
+    "casmvsnet": CASCADE,
+    "cvp-mvsnet": Paper(46_000, 16, 2, (10 / 27, 12 / 27, 14 / 27, 20 / 27)),
+    "ucsnet": Paper(102_000, 16, 2, (10 / 60, 12 / 60, 14 / 60), learning_rate=1.6e-3),
+    "transmvsnet": Paper(54_000, 8, 4, (6 / 16, 8 / 16, 12 / 16)),
 }
 
 
 def recipe(
     data: str,
     dataset: Literal["dtu", "blendedmvs", "mvsnet"] = "dtu",
-    method: Literal["mvsnet", "r-mvsnet", "patchmatchnet"] = "mvsnet",
+    method: str = "mvsnet",
     weights: str | None = None,
     steps: int | None = None,
     batch_size: int | None = None,
     sources: int | None = None,
     planes: int | None = None,
     crop: tuple[int, int] | None = None,
-    learning_rate: float = 1e-3,
+    learning_rate: float | None = None,
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
 ) -> train.Recipe:
     """`dataset=mvsnet` is one scene of your own in that layout."""
-    usual_steps, usual_batch, usual_sources, options = PAPERS[method]
-    steps, sources = usual_steps if steps is None else steps, usual_sources if sources is None else sources
-    options = options | ({} if planes is None else {"planes": planes})
-    if method == "patchmatchnet":
-        optimizer = optax.inject_hyperparams(optax.adam)(learning_rate)
-    else:
-        decay = optax.exponential_decay(learning_rate, max(steps // 10, 1), 0.9)
+    method = find_method(method.lower(), "mvs").name
+    paper = PAPERS.get(method, CASCADE)
+    steps, sources = paper.steps if steps is None else steps, paper.sources if sources is None else sources
+    planes, rate = (
+        paper.planes if planes is None else planes,
+        paper.learning_rate if learning_rate is None else learning_rate,
+    )
+    options = {} if planes is None else {"planes": planes}
+    model = jaxcorr.load(method, weights=weights or "random", dtype=dtype, remat=remat, seed=seed, **options)
+    decay = optax.exponential_decay(rate, max(steps // 10, 1), 0.9)
+    if method in ("mvsnet", "r-mvsnet"):
         optimizer = optax.inject_hyperparams(optax.rmsprop)(decay, eps=1e-10, initial_scale=1.0)  # As in TensorFlow.
+    else:
+        halved = train.halving(rate, [max(round(share * steps), 1) for share in paper.falls]) if paper.falls else rate
+        optimizer = optax.inject_hyperparams(optax.adam)(decay if method == "aa-rmvsnet" else halved)
     own = open_dataset(dataset, data, sources=sources)
     crop = crop or ((576, 768) if dataset == "blendedmvs" else (512, 640))
     return train.Recipe(
-        model=jaxcorr.load(method, weights=weights or "random", dtype=dtype, remat=remat, seed=seed, **options),
+        model=model,
         data=depth.crops([own], crop, sources=sources, colour=0.0 if dataset == "dtu" else 0.3),
-        loss=depth.classification() if method == "r-mvsnet" else depth.regression(),
+        loss=depth.focal(0) if (method, dataset) == ("transmvsnet", "dtu") else depth.paper_loss(model.model),
         optimizer=optimizer,
         validate=depth.validation(depth.held_out(own, limit=100)),
         steps=steps,
-        batch_size=usual_batch if batch_size is None else batch_size,
+        batch_size=paper.batch_size if batch_size is None else batch_size,
         seed=seed,
         checkpoint_every=5000,
         validate_every=10_000,

@@ -1,7 +1,8 @@
-"""MVSNet from scratch on generated scenes, with nothing to download. The defaults suit 15 minutes on a CPU."""
+"""A multi-view network from scratch on generated scenes. The defaults suit MVSNet for 15 minutes on a CPU."""
 
 import jaxcorr
 from jaxcorr import train
+from jaxcorr.registry import find_method
 from jaxcorr.train import depth
 
 
@@ -14,11 +15,15 @@ def recipe(
     learning_rate: float = 2e-3,
     dtype: str = "float32",
     seed: int = 0,
+    method: str = "mvsnet",
 ) -> train.Recipe:
+    known = find_method(method, "mvs").defaults
+    sweep = {name: value for name, value in {"planes": planes, "inverse": True}.items() if name in known}
+    model = jaxcorr.load(method, weights="random", dtype=dtype, seed=seed, **sweep)
     return train.Recipe(
-        model=jaxcorr.load("mvsnet", weights="random", planes=planes, inverse=True, dtype=dtype, seed=seed),
+        model=model,
         data=depth.scenes(size, sources=sources, shapes=5),
-        loss=depth.regression(),
+        loss=depth.paper_loss(model.model),
         optimizer=train.muon(train.one_cycle(learning_rate, steps)),
         validate=depth.validation({"generated": depth.held_out_scenes(32, size, sources=sources, shapes=5)}),
         steps=steps,

@@ -14,6 +14,7 @@ from experiments.benchmarks import (
     motion,
     overfitting,
     scenes,
+    short_runs,
     solvers,
     speed,
     tracking,
@@ -37,6 +38,7 @@ _PARTS = (
     "training",
     "large-step",
     "overfitting",
+    "short-runs",
     "unsupervised",
 )
 _CHECKPOINTS = {
@@ -44,6 +46,7 @@ _CHECKPOINTS = {
     "mvsnet": "mvsnet.ckpt",
     "r-mvsnet": "rmvsnet.pth",
     "patchmatchnet": "patchmatchnet.ckpt",
+    "aa-rmvsnet": "aa-rmvsnet-dtu.ckpt",
 }
 
 
@@ -109,6 +112,8 @@ def main() -> None:
         _print_table(speed.HEADER, training.step_rows(pythons, options.repeats, large=True))
     if options.only == "overfitting" and samples:  # It takes minutes for each network.
         _print_table(overfitting.HEADER, overfitting.rows(methods, samples))
+    if options.only == "short-runs":  # Likewise.
+        _print_table(short_runs.HEADER, short_runs.rows(methods))
     if asked("unsupervised"):
         _print_table(unsupervised.MASK_HEADER, unsupervised.mask_rows())
         _print_table(unsupervised.HEADER, unsupervised.rows())

@@ -35,6 +35,19 @@ Entry = tuple[str, dict[str, Any]]
 """A contender's name and options."""
 
 
+_MVSNET: Entry = "mvsnet", {"weights": "random", "refine": False}
+
+
+def _views(height: int, width: int) -> tuple[Any, ...]:
+    images, cameras, depth_range = synthetic.calibrated_views(height, width)[0]
+    return ((images, tuple(cameras), depth_range),)  # The peers know no type of ours.
+
+
+def _at_one_resolution(pythons: Pythons) -> Iterator[tuple[str, ...]]:
+    yield from race(pythons, "Depth of 384x288", _views(288, 384), [("casmvsnet", {"weights": "random"})], 1)
+    yield from race(pythons, "Depth of 384x288, from 1536x1152", _views(1152, 1536), [_MVSNET], 1)
+
+
 def rows(method: str, pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...]]:
     """The rows of one method, under `HEADER`. Networks get random weights."""
     row = find_method(method)
@@ -47,10 +60,12 @@ def rows(method: str, pythons: Pythons, repeats: int) -> Iterator[tuple[str, ...
         ]
 
     if row.is_network and row.task == "mvs":
-        images, cameras, depth_range = synthetic.calibrated_views(512, 640)[0]
-        views = ((images, tuple(cameras), depth_range),)  # The peers know no type of ours.
+        views = _views(512, 640)
         own = entries([method], **({"refine": False} if method == "mvsnet" else {}))
         yield from compare("640x512, 5 views", views, [*own, *entries(peers)], min(repeats, 5))
+        if method == "casmvsnet":  # MVSNet's own depth map has a quarter of its images' sides.
+            yield from compare("The same images", views, [*own, _MVSNET], 1)
+            yield from _at_one_resolution(pythons)
         if method == "r-mvsnet":
             both = [*entries([method], planes=512), *entries([method], planes=64)]
             yield from compare("640x512, 512 planes against 64", views, both, 1)

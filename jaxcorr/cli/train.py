@@ -40,9 +40,9 @@ def train(
     recipe: Annotated[
         str,
         typer.Argument(
-            help="A Python file, or one of smoke, raft_small_generated, finetune, raft, pwcnet, learned_flow, "
-            "smurf_adapt, uflow_small, smurf, smurf_multi_frame, uflow, ddflow, back2future, learned_sgm, mc_cnn, "
-            "mvsnet_generated and mvsnet."
+            help="A Python file, or one of smoke, raft_small_generated, finetune, flow_network, raft, pwcnet, "
+            "learned_flow, dc_flow, smurf_adapt, uflow_small, smurf, smurf_multi_frame, uflow, ddflow, back2future, "
+            "learned_sgm, mc_cnn, mvs_adapt, mvsnet_generated, mvsnet and learned_sweep."
         ),
     ],
     workdir: Annotated[str, typer.Option(metavar="FOLDER", help="For checkpoints, logs and weights; it may be gs://.")],

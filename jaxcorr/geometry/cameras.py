@@ -93,7 +93,9 @@ def crop_camera(camera: Camera, corner: Float[Array, "2"]) -> Camera:
 @batched
 def relative_pose(reference: Camera, source: Camera) -> tuple[Float[Array, "3 3"], Float[Array, "3"]]:
     """The rotation and translation that take a point from the coordinates of `reference` to those of `source`."""
-    rotation = matmul(source.rotation, reference.rotation.T)
+    # Files round their rotations, so the transpose is not quite the inverse. One step of Newton's method makes it so.
+    back = reference.rotation.T
+    rotation = matmul(source.rotation, 2 * back - matmul(matmul(back, reference.rotation), back))
     return rotation, source.translation - transform(rotation, reference.translation)
 
 

@@ -15,7 +15,6 @@ from jaxcorr.data.samples import generated_samples
 from jaxcorr.geometry import Views
 from jaxcorr.io.buckets import as_path
 from jaxcorr.io.images import nearest_pixels
-from jaxcorr.losses.depth import focal_loss
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry.inputs import check_views
 from jaxcorr.train.feed import Feed, check_crop
@@ -146,7 +145,7 @@ def focal(gamma: float = 2.0) -> Loss:
     def objective(model: Any, batch: Example, key: PRNGKeyArray, step: Array) -> tuple[Float[Array, ""], Scalars]:
         estimates, extras = model(batch.views, key=key, keep_all=True)
         stages = [
-            focal_loss(logits, batch.depth, batch.valid, depths, batch.views.depth_range, gamma=gamma)
+            losses.focal_loss(logits, batch.depth, batch.valid, depths, batch.views.depth_range, gamma=gamma)
             for logits, depths in zip(extras["stage_logits"], extras["stage_depths"], strict=True)
         ]
         return jnp.stack(stages).sum(), _error(estimates[-1], batch)
@@ -158,6 +157,6 @@ def paper_loss(model: Any) -> Loss:
     """The loss of a `DepthNetwork`'s paper. A network of your own gets `regression`."""
     if isinstance(model, models.TransMVSNet):
         return focal()
-    if isinstance(model, models.RecurrentNetwork):
+    if isinstance(model, models.RecurrentNetwork | models.LearnedSweep):
         return classification()
     return regression((0.5, 1.0, 2.0) if isinstance(model, models.CasMVSNet | models.UCSNet) else None)

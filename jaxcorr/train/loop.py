@@ -47,7 +47,7 @@ def fit(recipe: Source, /, workdir: PathLike, **settings: Any) -> Any:
         FloatingPointError: After `max_skips` steps in a row that were not finite.
         ValueError: If one of the loss's `alarms` goes off.
     """
-    plan, values = build(recipe, settings)
+    plan, values = build(recipe, settings, as_path(workdir))
     folder, mesh = as_path(workdir), hosts.make_mesh(plan.batch_size // plan.accumulate)
     run, requests = folders.describe(plan, values), StopRequests(mesh)
     with (

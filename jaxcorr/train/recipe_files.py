@@ -42,10 +42,13 @@ def _read(source: PathLike) -> tuple[str, Callable[..., Any]]:
     return path.stem, function
 
 
-def build(source: Source, settings: Mapping[str, Any]) -> tuple[Recipe, dict[str, Any]]:
+def build(
+    source: Source, settings: Mapping[str, Any], workdir: PathLike | None = None
+) -> tuple[Recipe, dict[str, Any]]:
     """The recipe, and the values of all its function's settings, with the name of its file.
 
     The loop's own settings, such as `accumulate`, replace the recipe's fields if its function does not take them.
+    A parameter named `workdir` with no default is no setting, and gets the run's folder.
     """
     if isinstance(source, Recipe):
         name, function = "This recipe", lambda: source
@@ -53,6 +56,8 @@ def build(source: Source, settings: Mapping[str, Any]) -> tuple[Recipe, dict[str
         name, function = (getattr(source, "__name__", "This recipe"), source) if callable(source) else _read(source)
     signature = inspect.signature(function, eval_str=True).parameters
     own = {key: p for key, p in signature.items() if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    place = {"workdir": workdir} if "workdir" in own and own["workdir"].default is inspect.Parameter.empty else {}
+    own = {key: p for key, p in own.items() if key not in place}
     known = own | {
         key: p for key, p in inspect.signature(Recipe).parameters.items() if key in {*_LOOP_SETTINGS} - {*own}
     }
@@ -62,7 +67,7 @@ def build(source: Source, settings: Mapping[str, Any]) -> tuple[Recipe, dict[str
     values = {key: given.pop(key, parameter.default) for key, parameter in own.items()}
     if missing := [key for key, value in values.items() if value is inspect.Parameter.empty]:
         raise ValueError(f"{name} needs the setting {missing[0]}; add --set {missing[0]}=...")
-    if not isinstance(recipe := function(**values), Recipe):
+    if not isinstance(recipe := function(**values, **place), Recipe):
         raise ValueError(f"{name} must return a jaxcorr.train.Recipe, not {type(recipe).__name__}.")
     return dataclasses.replace(recipe, **given), values | (
         {} if callable(source) or source is recipe else {"recipe file": name}

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import log_softmax
@@ -50,3 +51,9 @@ def test_unknown_truth_leaves_the_gradients_finite(valid):
     value, gradient = jax.jit(jax.value_and_grad(both))(np.nan_to_num(TRUTH, posinf=1), TRUTH, valid, RANGES)
     assert np.isfinite(gradient).all()
     assert (value > 0) == valid.any()
+
+
+def test_the_focal_loss_discounts_easy_pixels():
+    chances, depths = np.float32([[[0.9, 0.1], [0.7, 0.3]]]), jnp.array([[[1.0, 2.0], [2.0, 3.0]]])
+    found = losses.focal_loss(jnp.log(chances), jnp.array([[1.2, 3.5]]), None, depths, jnp.array([1.0, 4.0]))
+    assert found == pytest.approx(-(0.1**2 * np.log(0.9) + 0.7**2 * np.log(0.3)) / 2, rel=1e-5)

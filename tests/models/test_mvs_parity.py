@@ -20,10 +20,20 @@ from jaxcorr.registry.weights import flatten
 FEATURES, DEPTH, CONFIDENCE, LOGITS, OTHER_PLANES = 5 * np.array([3e-5, 8e-4, 9e-4, 4e-3, 3e-4])  # Their own noise.
 
 
+def transposed_for_inverse(cameras):
+    """What R-MVSNet's code makes of the file's rotations, which are rounded at 3e-6."""
+    rotations = cameras.rotation.astype(float)
+    centres = -np.einsum("vji,vj->vi", rotations, cameras.translation)
+    shifts = np.einsum("vij,vj->vi", rotations, centres[0] - centres)
+    return Camera(cameras.intrinsics, np.r_[np.eye(3)[None], rotations[1:] @ rotations[0].T], shifts)
+
+
 def run(samples, file, **options):
     estimator = jaxcorr.load(weights=samples.parent / "weights" / file, **options)
     reference = dict(np.load(samples.parent / f"weights/reference/{file.partition('.')[0]}.npz"))
     cameras = Camera(reference["intrinsics"], reference["extrinsics"][:, :3, :3], reference["extrinsics"][:, :3, 3])
+    if estimator.method.name == "r-mvsnet":
+        cameras = transposed_for_inverse(cameras)
     views = check_views(Views(ops.to_float(reference["images"]), cameras, np.array([0.92, 4.99])))
 
     def stages(model, views):
@@ -102,7 +112,9 @@ def test_drawn_weights_in_the_authors_layout_give_their_depths(case, tmp_path):
     def share_off(arrays):
         """By over 1e-4 of the range, in the worst stage. Rounding may change a winning plane."""
         estimates = apply(unflatten_dict(arrays, sep="/"), Views(images, Camera(*cameras), ends)).estimates
-        return max(np.mean(np.abs(depth - record[f"depth{n}"]) > 1e-4 * np.ptp(ends)) for n, depth in enumerate(estimates))
+        return max(
+            np.mean(np.abs(depth - record[f"depth{n}"]) > 1e-4 * np.ptp(ends)) for n, depth in enumerate(estimates)
+        )
 
     arrays = flatten(estimator.variables)
     assert share_off(arrays) <= (0 if estimator.method.differentiable else 0.005)

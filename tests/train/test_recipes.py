@@ -12,6 +12,7 @@ import pytest
 import jaxcorr
 from jaxcorr import io, train
 from jaxcorr.cli import main
+from jaxcorr.registry import find_method
 from jaxcorr.train.recipe_files import build
 from jaxcorr.train.settings import convert
 
@@ -167,7 +168,7 @@ def test_the_recipe_on_generated_scenes_runs(runs, tmp_path):
 
 @pytest.mark.rare
 @pytest.mark.full
-@pytest.mark.parametrize("method", ["mvsnet", "r-mvsnet", "patchmatchnet"])
+@pytest.mark.parametrize("method", [name for name in jaxcorr.methods("mvs") if find_method(name).is_network])
 def test_each_stage_of_the_multi_view_papers_runs(method, dtu_folder, runs, tmp_path):
     settings = {"data": dtu_folder, "method": method, "crop": (32, 64)} | ({} if "patch" in method else {"planes": 8})
     check_a_few_steps(runs, "mvsnet", tmp_path / "run", **settings)

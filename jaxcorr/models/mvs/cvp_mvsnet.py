@@ -79,6 +79,6 @@ class CVPMVSNet(Cascade):
             centre = resample(centre, axis, cubic_taps(centre.shape[axis], 2 * centre.shape[axis]))
         pair = (pick_views(cameras, centre.ndim - 2, view) for view in (0, 1))
         steps = jnp.abs(ruler.place(geometry.depth_a_pixel_away(ruler.depth(centre), *pair)) - centre)
-        # Near an epipole, no change of depth moves a point by a pixel.
-        step = jnp.fmin(steps, 1 / _COUNT).mean(axis=(-2, -1), keepdims=True)
+        # Near an epipole, no change of depth moves a point by a pixel; and no search needs over the whole range.
+        step = jnp.minimum(jnp.fmin(steps, 1).mean(axis=(-2, -1), keepdims=True), 1 / _COUNT)
         return ruler.between(centre - _COUNT // 2 * step, centre + (_COUNT // 2 - 1) * step, _COUNT)

@@ -1,0 +1,38 @@
+"""Whether each multi-view network learns: a few minutes of `mvsnet_generated`, scored on scenes that it never saw."""
+
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxcorr import train
+from jaxcorr.data import cards
+from jaxcorr.registry import find_method
+from jaxcorr.train.recipe_files import build
+
+HEADER = ("Method", "Untrained", "Best constant", "Trained", "Share of the untrained error")
+
+_SIZE = (32, 64)
+_SETTINGS = {"steps": 400, "size": _SIZE, "learning_rate": 5e-3, "checkpoint_every": 400}
+
+
+def rows(methods: list[str]) -> Iterator[tuple[str, ...]]:
+    """Under `HEADER`: mean relative errors on 64 scenes. The constant is each scene's median depth."""
+    scenes = [cards.depth_scene(jax.random.key(2**29 + number), _SIZE, shapes=5) for number in range(64)]
+
+    def error(depth_of: Any) -> float:
+        return float(np.mean([np.abs(depth_of(views, true[0]) / true[0] - 1) for views, true in scenes]))
+
+    def score(estimator: Any) -> float:
+        return error(lambda views, _: estimator(views).depth)
+
+    constant = error(lambda _, true: np.median(true))
+    for name in methods:
+        if find_method(name).task == "mvs" and find_method(name).is_network:
+            recipe = dataclasses.replace(build("mvsnet_generated", _SETTINGS | {"method": name})[0], validate=None)
+            with tempfile.TemporaryDirectory() as folder:
+                before, after = score(recipe.model), score(train.fit(recipe, folder))
+            yield name, f"{before:.3f}", f"{constant:.3f}", f"{after:.3f}", f"{after / before:.2f}"
