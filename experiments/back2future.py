@@ -13,7 +13,7 @@ from typing import Any, Literal
 import jaxcorr
 from jaxcorr import losses, train
 from jaxcorr.data import open_footage
-from jaxcorr.models.flow.pwcnet import FLOW_UNIT
+from jaxcorr.layers.pyramids import FLOW_UNIT
 from jaxcorr.train import footage
 
 # The crop, the steps, the learning rate, the distance, the photometric term's weight, and those of smoothness.

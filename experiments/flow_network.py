@@ -29,7 +29,7 @@ def recipe(
     if model.method.task != "flow" or not model.method.differentiable:
         raise ValueError(f"{model.method.name} does not learn from its flow; choose another method.")
     if data is None:
-        feed, unseen = flow.scenes(crop), flow.held_out_scenes(16, crop)
+        feed, unseen = flow.scenes(crop), {"generated": flow.held_out_scenes(16, crop)}
     else:
         pairs = open_dataset(dataset, data)
         feed, unseen = flow.crops([flow.Source(pairs, octaves=(-0.1, 1.0))], crop), flow.held_out(pairs)

@@ -17,12 +17,13 @@ from jaxcorr.train import depth
 
 
 class Paper(NamedTuple):
-    """Steps are epochs of DTU's 27,097 examples. `falls` are the shares of them at which the learning rate halves."""
+    """Steps are epochs of DTU's 27,097 examples. At the shares `falls` of them, the rate shrinks by `factor`."""
 
     steps: int
     batch_size: int
     sources: int
     falls: tuple[float, ...] = ()
+    factor: float = 0.5
     planes: int | None = None
     learning_rate: float = 1e-3
 
@@ -35,7 +36,7 @@ PAPERS = {
     "aa-rmvsnet": Paper(68_000, 4, 6),
     "casmvsnet": CASCADE,
     "cvp-mvsnet": Paper(46_000, 16, 2, (10 / 27, 12 / 27, 14 / 27, 20 / 27)),
-    "ucsnet": Paper(102_000, 16, 2, (10 / 60, 12 / 60, 14 / 60), learning_rate=1.6e-3),
+    "ucsnet": Paper(102_000, 16, 2, (2 / 6, 3 / 6, 4 / 6, 5 / 6), 0.625, learning_rate=1.6e-3),
     "transmvsnet": Paper(54_000, 8, 4, (6 / 16, 8 / 16, 12 / 16)),
 }
 
@@ -69,8 +70,9 @@ def recipe(
     if method in ("mvsnet", "r-mvsnet"):
         optimizer = optax.inject_hyperparams(optax.rmsprop)(decay, eps=1e-10, initial_scale=1.0)  # As in TensorFlow.
     else:
-        halved = train.halving(rate, [max(round(share * steps), 1) for share in paper.falls]) if paper.falls else rate
-        optimizer = optax.inject_hyperparams(optax.adam)(decay if method == "aa-rmvsnet" else halved)
+        falls = {max(round(share * steps), 1): paper.factor for share in paper.falls}
+        stepped = optax.piecewise_constant_schedule(rate, falls) if falls else rate
+        optimizer = optax.inject_hyperparams(optax.adam)(decay if method == "aa-rmvsnet" else stepped)
     own = open_dataset(dataset, data, sources=sources)
     crop = crop or ((576, 768) if dataset == "blendedmvs" else (512, 640))
     return train.Recipe(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxcorr
@@ -22,7 +23,7 @@ def row(method: str, samples: Path) -> tuple[str, ...]:
     """End-point errors of the estimator on 128x128 pixels of Middlebury's Hydrangea, before and after the last step."""
     folder = samples / "flow/middlebury"
     images = [io.read_image(folder / f"other-data/Hydrangea/frame{number}.png")[_WINDOW] for number in (10, 11)]
-    truth, valid = (each[_WINDOW] for each in io.read_flow(folder / "other-gt-flow/Hydrangea/flow10.flo"))
+    truth, valid = (jnp.asarray(each[_WINDOW]) for each in io.read_flow(folder / "other-gt-flow/Hydrangea/flow10.flo"))
 
     def error(found: Any) -> float:
         return float(metrics.endpoint_error(found, truth)[valid].mean())
@@ -36,7 +37,7 @@ def row(method: str, samples: Path) -> tuple[str, ...]:
     update, state = step.jit_step(recipe, mesh), begin(model.variables)
     for _ in range(_STEPS):
         state, _ = jax.block_until_ready(
-            update(state, flow.Pair(ops.to_float(np.stack(images))[None], truth[None], valid[None]))
+            update(state, flow.Pair(ops.to_float(jnp.stack(images))[None], truth[None], valid[None]))
         )
     trained = error(model.replace(variables=jax.device_get(state.variables))(*images).flow)
     return method, f"{zero:.2f}", f"{untrained:.2f}", f"{trained:.3f}", f"{min(zero, untrained) / trained:.1f}"

@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxcorr import geometry, ops
 from jaxcorr.classical.slanted_planes import Cost, Level, Planes, Windows, search_planes
 from jaxcorr.geometry import Camera, Views
-from jaxcorr.geometry.cameras import divide, matmul, transform
+from jaxcorr.geometry.cameras import matmul, transform
+from jaxcorr.geometry.sweep import pixels_of
 from jaxcorr.ops import Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.loops import at_once, map_in_groups
@@ -101,10 +102,9 @@ def _select_views(costs: Float[Array, "S h w"], leverage: Float[Array, "S h w"])
 def _project(
     source: _Source, x: Float[Array, "1 w"], y: Float[Array, "h 1"], disparity: Float[Array, "h w"]
 ) -> list[Float[Array, "h w"]]:
-    """Where a source sees these pixels. Points behind it land outside its frame."""
+    """Where a source sees these pixels."""
     rows = zip(source.at_infinity, source.epipole, strict=True)
-    *place, depth = (row[0] * x + row[1] * y + row[2] + shift * disparity for row, shift in rows)
-    return [jnp.where(depth > 0, divide(coordinate, depth), -2) for coordinate in place]
+    return pixels_of([row[0] * x + row[1] * y + row[2] + shift * disparity for row, shift in rows])
 
 
 def _leverage(sources: _Source, windows: Windows, planes: Planes) -> Float[Array, "S h w"]:

@@ -92,11 +92,15 @@ def warp_homography(
     return _sample_rays(image, [row[0] * x + row[1] * y + row[2] for row in homography], fill)
 
 
+def pixels_of(rays: list[Float[Array, "h w"]]) -> list[Float[Array, "h w"]]:
+    """The x and y of homogeneous pixels, given as their three coordinates. Those behind the camera land outside."""
+    return [jnp.where(rays[2] > 0, divide(coordinate, rays[2]), -2) for coordinate in rays[:2]]
+
+
 def _sample_rays(
     image: Float[Array, "H W C"], rays: list[Float[Array, "h w"]], fill: Scalar | None
 ) -> tuple[Float[Array, "h w C"], Bool[Array, "h w"]]:
-    """At homogeneous pixels, given as their three coordinates."""
-    x, y = materialize([jnp.where(rays[2] > 0, divide(coordinate, rays[2]), -2) for coordinate in rays[:2]])
+    x, y = materialize(pixels_of(rays))
     return sample_at(image, x, y, fill=fill), inside(jnp.stack([x, y], axis=-1), *image.shape[:2])
 
 

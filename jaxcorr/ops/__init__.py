@@ -44,9 +44,10 @@ from jaxcorr.ops.resizing import halve, pyramid, resize, resize_disparity, resiz
 from jaxcorr.ops.sampling import advance_flow, inside, pixel_grid, sample, sample_at, splat, warp, warp_within
 from jaxcorr.ops.sparse_correlation import CorrelationMode, correlation_lookup, lookup_features
 from jaxcorr.ops.superpixels import superpixels
-from jaxcorr.ops.upsampling import convex_upsample, enlarge
+from jaxcorr.ops.transposed import convolve_up
+from jaxcorr.ops.upsampling import convex_upsample, enlarge, enlarge_channels
 from jaxcorr.ops.vectors import length, unit_vectors
-from jaxcorr.ops.volumes import convolve_up, convolve_volume
+from jaxcorr.ops.volumes import convolve_volume
 from jaxcorr.ops.windows import local_convolution, over_window, soft_argmin_2d, truncate_window
 
 __all__ = [
@@ -75,6 +76,7 @@ __all__ = [
     "dense_sift",
     "derivatives",
     "enlarge",
+    "enlarge_channels",
     "entropy_confidence",
     "exposure_ratio",
     "feature_volume",

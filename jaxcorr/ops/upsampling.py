@@ -47,5 +47,11 @@ def enlarge(field: Float[Array, "h w"], stride: int) -> Float[Array, "H W"]:
         >>> enlarge(jnp.array([[0.0, 4.0]]), 2)[0].tolist()
         [0.0, 2.0, 4.0, 4.0]
     """
-    spanned = (stride * field.shape[0] + 1, stride * field.shape[1] + 1)
-    return resize(jnp.pad(field, (0, 1), mode="edge")[..., None], spanned, align_corners=True)[:-1, :-1, 0]
+    return enlarge_channels(field[..., None], stride)[..., 0]
+
+
+@batched
+def enlarge_channels(image: Float[Array, "h w C"], stride: int) -> Float[Array, "H W C"]:
+    """`enlarge` of each."""
+    spanned = (stride * image.shape[0] + 1, stride * image.shape[1] + 1)
+    return resize(jnp.pad(image, ((0, 1), (0, 1), (0, 0)), mode="edge"), spanned, align_corners=True)[:-1, :-1]

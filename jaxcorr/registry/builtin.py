@@ -1,7 +1,7 @@
 """The rows of the methods that come with jaxcorr. The first of each task is its default."""
 
 from jaxcorr import classical, models
-from jaxcorr.registry import published_flow, published_mvs, published_stereo, pyramid_layouts
+from jaxcorr.registry import flow_layouts, mvs_layouts, published_flow, published_mvs, published_stereo
 from jaxcorr.registry.table import BUILTIN, find_method, methods, register
 
 register(
@@ -59,7 +59,7 @@ register(
     differentiable=True,
     description="Network: recurrent updates on all-pairs correlation",
     minimum={"iterations": 1},
-    layouts=published_flow.RAFT_LAYOUTS,
+    layouts=flow_layouts.RAFT,
     published=published_flow.RAFT_WEIGHTS,
 )
 register(
@@ -69,7 +69,7 @@ register(
     differentiable=True,
     description="Network: RAFT with a fifth of the weights",
     minimum={"iterations": 1},
-    layouts=published_flow.RAFT_SMALL_LAYOUTS,
+    layouts=flow_layouts.RAFT_SMALL,
     published=published_flow.RAFT_SMALL_WEIGHTS,
 )
 register(
@@ -89,7 +89,7 @@ register(
     differentiable=True,
     description="Network: a feature pyramid, warping and local correlation",
     minimum={"level_dropout": 0},
-    layouts=published_flow.PWCNET_LAYOUTS,
+    layouts=flow_layouts.PWCNET,
     published=published_flow.PWCNET_WEIGHTS,
 )
 register(
@@ -106,7 +106,7 @@ register(
     models.FlowNetS(),
     differentiable=True,
     description="Network: a plain hourglass on the stacked pair",
-    layouts=pyramid_layouts.FLOWNETS,
+    layouts=flow_layouts.FLOWNETS,
     published=published_flow.FLOWNETS_WEIGHTS,
 )
 register(
@@ -115,7 +115,7 @@ register(
     models.FlowNetC(),
     differentiable=True,
     description="Network: the hourglass, after a correlation of the two images",
-    layouts=pyramid_layouts.FLOWNETC,
+    layouts=flow_layouts.FLOWNETC,
     published=published_flow.FLOWNETC_WEIGHTS,
 )
 register(
@@ -124,7 +124,7 @@ register(
     models.FlowNet2(),
     differentiable=True,
     description="Network: three stacked FlowNets, one for small motion, and their fusion",
-    layouts=pyramid_layouts.FLOWNET2,
+    layouts=flow_layouts.FLOWNET2,
     published=published_flow.FLOWNET2_WEIGHTS,
 )
 register(
@@ -133,7 +133,7 @@ register(
     models.SPyNet(),
     differentiable=True,
     description="Network: an image pyramid, with a small network at each level",
-    layouts=pyramid_layouts.SPYNET,
+    layouts=flow_layouts.SPYNET,
     advice="It reads the files of sniklaus/pytorch-spynet, which are for research only.",
 )
 register(
@@ -142,7 +142,7 @@ register(
     models.LiteFlowNet(),
     differentiable=True,
     description="Network: matching, refinement and learned smoothing at each level",
-    layouts=pyramid_layouts.LITEFLOWNET,
+    layouts=flow_layouts.LITEFLOWNET,
     published=published_flow.LITEFLOWNET_WEIGHTS,
 )
 register(
@@ -151,7 +151,7 @@ register(
     models.IRRPWC(),
     differentiable=True,
     description="Network: PWC-Net with one decoder for all levels, and an occlusion map",
-    layouts=pyramid_layouts.IRR,
+    layouts=flow_layouts.IRR,
     published=published_flow.IRR_WEIGHTS,
 )
 register(
@@ -160,7 +160,7 @@ register(
     models.MaskFlownet(),
     differentiable=True,
     description="Network: PWC-Net with a learned mask on its warps, in two stages",
-    layouts=pyramid_layouts.MASKFLOWNET,
+    layouts=flow_layouts.MASKFLOWNET,
     published=published_flow.MASKFLOWNET_WEIGHTS,
 )
 register(
@@ -169,7 +169,7 @@ register(
     models.VCN(),
     differentiable=True,
     description="Network: separable 4D filters of the cost volume, and fusion of hypotheses",
-    layouts=pyramid_layouts.VCN,
+    layouts=flow_layouts.VCN,
     published=published_flow.VCN_WEIGHTS,
 )
 register(
@@ -178,7 +178,7 @@ register(
     models.DICL(),
     differentiable=True,
     description="Network: a 2D network that scores each offset on its own",
-    layouts=pyramid_layouts.DICL,
+    layouts=flow_layouts.DICL,
     published=published_flow.DICL_WEIGHTS,
 )
 register(
@@ -265,7 +265,7 @@ register(
     differentiable=True,
     description="Network: the variance of warped features, a 3D U-Net and soft-argmin",
     minimum={"planes": 2},
-    layouts=published_mvs.MVSNET_LAYOUTS,
+    layouts=mvs_layouts.MVSNET,
 )
 register(
     "r-mvsnet",
@@ -273,7 +273,7 @@ register(
     models.RMVSNet(),
     description="Network: GRUs along depth, in memory that does not grow with the planes",
     minimum={"planes": 2, "refinements": 0},
-    layouts=published_mvs.RMVSNET_LAYOUTS,
+    layouts=mvs_layouts.RMVSNET,
     published=published_mvs.RMVSNET_WEIGHTS,
 )
 register(
@@ -282,7 +282,7 @@ register(
     models.PatchmatchNet(),
     differentiable=True,
     description="Network: learned PatchMatch, coarse to fine; small and fast",
-    layouts=published_mvs.PATCHMATCHNET_LAYOUTS,
+    layouts=mvs_layouts.PATCHMATCHNET,
     published=published_mvs.PATCHMATCHNET_WEIGHTS,
 )
 register(
@@ -291,7 +291,7 @@ register(
     models.AARMVSNet(),
     description="Network: a U-Net of LSTMs along depth, at full resolution; slow",
     minimum={"planes": 2},
-    layouts=published_mvs.AA_RMVSNET_LAYOUTS,
+    layouts=mvs_layouts.AA_RMVSNET,
     published=published_mvs.AA_RMVSNET_WEIGHTS,
 )
 register(
@@ -301,7 +301,7 @@ register(
     differentiable=True,
     description="Network: three stages on a feature pyramid, with narrowing ranges",
     minimum={"planes": 2},
-    layouts=published_mvs.CASMVSNET_LAYOUTS,
+    layouts=mvs_layouts.CASMVSNET,
     advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
 )
 register(
@@ -311,7 +311,7 @@ register(
     differentiable=True,
     description="Network: the same weights at every level of an image pyramid",
     minimum={"planes": 2},
-    layouts=published_mvs.CVP_MVSNET_LAYOUTS,
+    layouts=mvs_layouts.CVP_MVSNET,
     advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
 )
 register(
@@ -321,7 +321,7 @@ register(
     differentiable=True,
     description="Network: three stages, with ranges from the last one's variance",
     minimum={"planes": 2, "deviations": 0},
-    layouts=published_mvs.UCSNET_LAYOUTS,
+    layouts=mvs_layouts.UCSNET,
     advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
 )
 register(
@@ -330,7 +330,7 @@ register(
     models.TransMVSNet(),
     description="Network: three stages, with attention within and across views",
     minimum={"planes": 2},
-    layouts=published_mvs.TRANSMVSNET_LAYOUTS,
+    layouts=mvs_layouts.TRANSMVSNET,
     advice="It reads its authors' checkpoint, and the recipe mvsnet trains it.",
 )
 

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float
 
 from jaxcorr import losses, models, ops
 from jaxcorr.losses.supervised import LEVEL_WEIGHTS, pool_known
-from jaxcorr.models.flow.maskflownet import enlarge_field
 from jaxcorr.models.flow.vcn import RADIUS
 from jaxcorr.results import Prediction
 from jaxcorr.train.flow import Pair, on_pairs
@@ -77,7 +76,7 @@ def _irr(prediction: Prediction, batch: Pair, robust: bool) -> Any:
 
 def _maskflownet(prediction: Prediction, batch: Pair, robust: bool) -> Any:
     def upsample(flow: Array, size: tuple[int, ...]) -> Array:
-        return enlarge_field(flow, factor := size[0] // flow.shape[-3]) * factor
+        return ops.enlarge_channels(flow, factor := size[0] // flow.shape[-3]) * factor
 
     options = {"weights": LEVEL_WEIGHTS[::-1], "upsample": upsample, "robust": robust}
     return sum(_enlarged(flows, batch, **options) for flows in _pyramids(prediction))

@@ -21,11 +21,6 @@ from jaxcorr.results import Prediction
 _Levels = dict[int, Array]
 
 
-def enlarge_field(field: Float[Array, "*B h w C"], factor: int = 2) -> Float[Array, "*B H W C"]:
-    """`ops.enlarge` of each channel."""
-    return jnp.moveaxis(ops.enlarge(jnp.moveaxis(field, -1, -3), factor), -3, -1)
-
-
 def _in_pixels(motion: Float[Array, "*B h w 2"], level: int) -> Float[Array, "*B h w 2"]:
     """The network's motions are `(dy, dx)`."""
     return motion[..., ::-1] * flow_unit(level)
@@ -64,8 +59,8 @@ class MaskFlownet(PyramidNetwork):
         if self.stages == 1:
             return Prediction(flows, extras)
 
-        warped = ops.warp_within(image2, _in_pixels(enlarge_field(motions[2], 4), 0))
-        mask = nn.sigmoid(enlarge_field(mask, 4)) - 0.5
+        warped = ops.warp_within(image2, _in_pixels(ops.enlarge_channels(motions[2], 4), 0))
+        mask = nn.sigmoid(ops.enlarge_channels(mask, 4)) - 0.5
         aligned = self._describe("aligned", self.join(image1, jnp.zeros_like(mask)), self.join(warped, mask))
         motions = self._second_stage(own, other | ({2: own[2], 3: own[3]} if self.quirks else {}), aligned, motions)
         estimates = enlarged([_in_pixels(motion, level) for level, motion in motions.items()], 4)
@@ -88,8 +83,8 @@ class MaskFlownet(PyramidNetwork):
         motions, mask = {}, jnp.zeros(())
         motions[6], x = self._decode("first", 6, _costs(own[6], other[6], 4))
         for level in range(5, 1, -1):
-            motion, width = enlarge_field(motions[level + 1]), own[level].shape[-1]
-            mask = enlarge_field(Conv(1, gain=0.1, name=f"mask{level + 1}")(x))
+            motion, width = ops.enlarge_channels(motions[level + 1], 2), own[level].shape[-1]
+            mask = ops.enlarge_channels(Conv(1, gain=0.1, name=f"mask{level + 1}")(x), 2)
             hint = nn.leaky_relu(UpConv(16, name=f"first_hint{level}")(x), 0.1)
             warped = WarpedConv(width, name=f"first_warp{level}")(other[level], _in_pixels(motion, level))
             filled = nn.leaky_relu(warped * nn.sigmoid(mask) + Conv(width, name=f"fill{level}")(hint), 0.1)
@@ -101,7 +96,7 @@ class MaskFlownet(PyramidNetwork):
         """It also compares the first image with the second as the first stage has warped it."""
         motions, x = {}, None
         for level, draft in drafts.items():
-            motion = draft if x is None else enlarge_field(motions[level + 1])
+            motion = draft if x is None else ops.enlarge_channels(motions[level + 1], 2)
             warp = WarpedConv(own[level].shape[-1], name=f"second_warp{level}")
             warped = nn.leaky_relu(warp(other[level], _in_pixels(motion, level)), 0.1)
             evidence = [_costs(own[level], warped, 2), _costs(aligned[0][level], aligned[1][level], 2), motion]

@@ -1,4 +1,4 @@
-"""How the keys of ptlflow's coarse-to-fine networks map to ours, and those of sniklaus/pytorch-spynet."""
+"""How other projects' keys map to our flow networks. Of layouts that fit a file equally well, the first is taken."""
 
 import numpy as np
 
@@ -6,6 +6,81 @@ from jaxcorr.io.pytorch import EXTRAS
 from jaxcorr.registry.layouts import Layout
 
 _QUIRKS = {"quirks": True}
+
+_RAFT_BLOCKS = {r"stage(\d)_block(\d)": r"layer\1.\2"}
+_RAFT_GATES = {r"gru\.update": "gru.convz", r"gru\.reset": "gru.convr", r"gru\.candidate": "gru.convq"}
+_RAFT_FLOW_HEAD = {r"flow_head\.hidden": "flow_head.conv1", r"flow_head\.output": "flow_head.conv2"}
+
+_RAFT_ORIGINAL = {
+    **_RAFT_BLOCKS,
+    **_RAFT_GATES,
+    **_RAFT_FLOW_HEAD,
+    r"^feature_encoder": "fnet",
+    r"^context_encoder": "cnet",
+    r"stem\.(conv|norm)": r"\g<1>1",
+    r"unit(\d)\.(conv|norm)": r"\2\1",
+    r"shortcut\.conv": "downsample.0",
+    r"shortcut\.norm": "downsample.1",
+    r"projection": "conv2",
+    r"motion_encoder\.(c|f)(?:orrelation|low)(\d)": r"encoder.conv\1\2",
+    r"motion_encoder\.joint": "encoder.conv",
+    r"^gru": "update_block.gru",
+    r"mask_head\.hidden": "update_block.mask.0",
+    r"mask_head\.output": "update_block.mask.2",
+}
+_RAFT_TORCHVISION = Layout(
+    "torchvision",
+    {
+        **_RAFT_BLOCKS,
+        **_RAFT_GATES,
+        **_RAFT_FLOW_HEAD,
+        r"\.conv$": ".0",
+        r"\.norm$": ".1",
+        r"stem|unit": "convnormrelu",
+        r"shortcut": "downsample",
+        r"projection": "conv",
+        r"correlation(\d)": r"convcorr\1.0",
+        r"\.flow(\d)": r".convflow\1.0",
+        r"joint": "conv.0",
+        r"^gru\.(conv.)(\d)": r"update_block.recurrent_block.convgru\2.\1",
+        r"mask_head\.hidden": "mask_predictor.convrelu.0",
+        r"mask_head\.output": "mask_predictor.conv",
+    },
+)
+
+RAFT = (
+    # The original stores each shortcut's normalisation under two names.
+    Layout("the original and ptlflow", _RAFT_ORIGINAL, ignored=r"cnet\.layer[23]\.0\.norm3\.\w+"),
+    _RAFT_TORCHVISION,
+)
+RAFT_SMALL = (
+    Layout("the original and ptlflow", _RAFT_ORIGINAL | {r"(gru\.conv.)1": r"\1"}),
+    _RAFT_TORCHVISION,
+)
+
+_PWCNET = {
+    r"pyramid\.level6_conv0": "conv6aa.0",  # Level 6 names its first two the other way round.
+    r"pyramid\.level6_conv1": "conv6a.0",
+    r"pyramid\.level(\d)_conv0": r"conv\1a.0",
+    r"pyramid\.level(\d)_conv1": r"conv\1aa.0",
+    r"pyramid\.level(\d)_conv2": r"conv\1b.0",
+    r"decoder(\d)\.conv(\d)": r"conv\1_\2.0",
+    r"decoder(\d)\.flow": r"predict_flow\1",
+    r"up_flow": "deconv",
+    r"up_features": "upfeat",
+    r"context_network\.conv(\d)": r"dc_conv\1.0",
+    r"context_network\.flow": "dc_conv7",
+}
+_PWCNET_STEM = "conv1a.0.weight"
+
+# The three differ in how they prepare images and enlarge the flow. Only the original has the unused `deconv2`.
+PWCNET = (
+    Layout("ptlflow's pwcnet", _PWCNET, settings={"context": True, "align_corners": "always"}),
+    Layout(
+        "ptlflow's pwcnet_nodc", _PWCNET, settings={"context": False, "align_corners": "upsampling"}, bgr=_PWCNET_STEM
+    ),
+    Layout("the original", _PWCNET, r"deconv2\.\w+", {"context": True, "align_corners": "never"}, bgr=_PWCNET_STEM),
+)
 
 _HOURGLASS = {
     r"level(\d)_conv0": r"conv\1.0",
