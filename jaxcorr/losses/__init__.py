@@ -1,6 +1,6 @@
 """Training losses, and their masks and distances. A loss takes any leading batch axes, and gives one number."""
 
-from jaxcorr.losses.depth import depth_loss, plane_loss
+from jaxcorr.losses.depth import depth_loss, focal_loss, plane_loss
 from jaxcorr.losses.distillation import distillation_loss, inner_crop, robust_distance
 from jaxcorr.losses.matching import matching_loss
 from jaxcorr.losses.occlusion import consistency, range_map, visibility
@@ -17,6 +17,7 @@ from jaxcorr.losses.smoothness import smoothness_loss
 from jaxcorr.losses.stereo import binary_loss, hinge_loss, label_loss
 from jaxcorr.losses.supervised import multiscale_loss, sequence_loss, upsampled_loss
 from jaxcorr.losses.three_frames import constant_velocity_loss, occlusion_prior, three_frame_loss
+from jaxcorr.losses.views import depth_flow_loss, synthesis_loss, unoccluded
 
 __all__ = [
     "balanced_loss",
@@ -25,8 +26,10 @@ __all__ = [
     "charbonnier_distance",
     "consistency",
     "constant_velocity_loss",
+    "depth_flow_loss",
     "depth_loss",
     "distillation_loss",
+    "focal_loss",
     "gradient_distance",
     "hinge_loss",
     "inner_crop",
@@ -42,8 +45,10 @@ __all__ = [
     "sequence_loss",
     "smoothness_loss",
     "ssim_distance",
+    "synthesis_loss",
     "three_frame_loss",
     "unmatched",
+    "unoccluded",
     "upsampled_loss",
     "visibility",
 ]

@@ -1,7 +1,7 @@
 """Training: one loop for any model, data and loss, on one device or many hosts. Other modules know the tasks."""
 
 try:
-    from jaxcorr.train import depth, flow, footage, labels, stereo
+    from jaxcorr.train import depth, depth_labels, flow, footage, labels, photos, stereo, uncertainty
     from jaxcorr.train.alarms import Alarm
     from jaxcorr.train.feed import Feed, Mixture
     from jaxcorr.train.flow_papers import paper_loss
@@ -10,6 +10,7 @@ try:
     from jaxcorr.train.optimisers import adamw, halving, late_decay, muon, one_cycle
     from jaxcorr.train.recipe import Network, Recipe
     from jaxcorr.train.recipe_files import recipes
+    from jaxcorr.train.self_supervised import SelfSupervised
     from jaxcorr.train.teaching import Anchor, Teaching
     from jaxcorr.train.unsupervised import ThreeFrames, Unsupervised
 except ModuleNotFoundError as error:
@@ -22,12 +23,14 @@ __all__ = [
     "Mixture",
     "Network",
     "Recipe",
+    "SelfSupervised",
     "Teaching",
     "ThreeFrames",
     "Unsupervised",
     "adamw",
     "connect",
     "depth",
+    "depth_labels",
     "fit",
     "flow",
     "footage",
@@ -37,6 +40,8 @@ __all__ = [
     "muon",
     "one_cycle",
     "paper_loss",
+    "photos",
     "recipes",
     "stereo",
+    "uncertainty",
 ]
