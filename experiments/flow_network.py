@@ -25,6 +25,8 @@ def recipe(
     seed: int = 0,
 ) -> train.Recipe:
     """The method is by default the one that `weights` fits. `robust` chooses the loss's form for fine-tuning."""
+    if method is None and weights is None:
+        raise ValueError("Name the network to train; add --set method=NAME, or --set weights=FILE.")
     model = jaxcorr.load(method, weights=weights or "random", dtype=dtype, remat=remat, seed=seed)
     if model.method.task != "flow" or not model.method.differentiable:
         raise ValueError(f"{model.method.name} does not learn from its flow; choose another method.")

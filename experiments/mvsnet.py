@@ -25,7 +25,6 @@ class Paper(NamedTuple):
     falls: tuple[float, ...] = ()
     factor: float = 0.5
     planes: int | None = None
-    learning_rate: float = 1e-3
 
 
 CASCADE = Paper(27_000, 16, 2, (10 / 16, 12 / 16, 14 / 16))
@@ -36,7 +35,7 @@ PAPERS = {
     "aa-rmvsnet": Paper(68_000, 4, 6),
     "casmvsnet": CASCADE,
     "cvp-mvsnet": Paper(46_000, 16, 2, (10 / 27, 12 / 27, 14 / 27, 20 / 27)),
-    "ucsnet": Paper(102_000, 16, 2, (2 / 6, 3 / 6, 4 / 6, 5 / 6), 0.625, learning_rate=1.6e-3),
+    "ucsnet": Paper(102_000, 16, 2, (2 / 6, 3 / 6, 4 / 6, 5 / 6), 0.625),
     "transmvsnet": Paper(54_000, 8, 4, (6 / 16, 8 / 16, 12 / 16)),
 }
 
@@ -51,7 +50,7 @@ def recipe(
     sources: int | None = None,
     planes: int | None = None,
     crop: tuple[int, int] | None = None,
-    learning_rate: float | None = None,
+    learning_rate: float = 1e-3,
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
@@ -60,18 +59,15 @@ def recipe(
     method = find_method(method.lower(), "mvs").name
     paper = PAPERS.get(method, CASCADE)
     steps, sources = paper.steps if steps is None else steps, paper.sources if sources is None else sources
-    planes, rate = (
-        paper.planes if planes is None else planes,
-        paper.learning_rate if learning_rate is None else learning_rate,
-    )
+    planes = paper.planes if planes is None else planes
     options = {} if planes is None else {"planes": planes}
     model = jaxcorr.load(method, weights=weights or "random", dtype=dtype, remat=remat, seed=seed, **options)
-    decay = optax.exponential_decay(rate, max(steps // 10, 1), 0.9)
+    decay = optax.exponential_decay(learning_rate, max(steps // 10, 1), 0.9)
     if method in ("mvsnet", "r-mvsnet"):
         optimizer = optax.inject_hyperparams(optax.rmsprop)(decay, eps=1e-10, initial_scale=1.0)  # As in TensorFlow.
     else:
         falls = {max(round(share * steps), 1): paper.factor for share in paper.falls}
-        stepped = optax.piecewise_constant_schedule(rate, falls) if falls else rate
+        stepped = optax.piecewise_constant_schedule(learning_rate, falls) if falls else learning_rate
         optimizer = optax.inject_hyperparams(optax.adam)(decay if method == "aa-rmvsnet" else stepped)
     own = open_dataset(dataset, data, sources=sources)
     crop = crop or ((576, 768) if dataset == "blendedmvs" else (512, 640))

@@ -16,13 +16,14 @@ def recipe(
     dtype: str = "float32",
     seed: int = 0,
     method: str = "mvsnet",
+    colour: float = 0.2,
 ) -> train.Recipe:
     known = find_method(method, "mvs").defaults
     sweep = {name: value for name, value in {"planes": planes, "inverse": True}.items() if name in known}
     model = jaxcorr.load(method, weights="random", dtype=dtype, seed=seed, **sweep)
     return train.Recipe(
         model=model,
-        data=depth.scenes(size, sources=sources, shapes=5),
+        data=depth.scenes(size, colour=colour, sources=sources, shapes=5),
         loss=depth.paper_loss(model.model),
         optimizer=train.muon(train.one_cycle(learning_rate, steps)),
         validate=depth.validation({"generated": depth.held_out_scenes(32, size, sources=sources, shapes=5)}),

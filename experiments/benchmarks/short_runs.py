@@ -15,8 +15,8 @@ from jaxcorr.train.recipe_files import build
 
 HEADER = ("Method", "Untrained", "Best constant", "Trained", "Share of the untrained error")
 
-_SIZE = (32, 64)
-_SETTINGS = {"steps": 400, "size": _SIZE, "learning_rate": 5e-3, "checkpoint_every": 400}
+_SIZE = (64, 64)
+_SETTINGS = {"steps": 1000, "batch_size": 1, "size": _SIZE, "learning_rate": 5e-3, "colour": 0.0}
 
 
 def rows(methods: list[str]) -> Iterator[tuple[str, ...]]:

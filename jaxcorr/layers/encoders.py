@@ -10,6 +10,7 @@ from jaxcorr import ops
 from jaxcorr.layers.convolutions import Conv, ConvNorm, Unit
 from jaxcorr.layers.memory import rematerialised
 from jaxcorr.layers.norms import Norm
+from jaxcorr.ops.upsampling import double
 
 
 class ResidualBlock(nn.Module):
@@ -91,6 +92,6 @@ def top_down(ends: Mapping[int, Array], *, nearest: bool = False) -> dict[int, A
     """
     levels = {max(ends): (x := ends[max(ends)])}
     for level in sorted(ends, reverse=True)[1:]:
-        x = x.repeat(2, axis=-3).repeat(2, axis=-2) if nearest else ops.resize(x, ends[level].shape[-3:-1])
+        x = double(x) if nearest else ops.resize(x, ends[level].shape[-3:-1])
         levels[level] = x = x + Conv(x.shape[-1], 1, name=f"lateral{level}")(ends[level])
     return levels

@@ -55,3 +55,8 @@ def enlarge_channels(image: Float[Array, "h w C"], stride: int) -> Float[Array, 
     """`enlarge` of each."""
     spanned = (stride * image.shape[0] + 1, stride * image.shape[1] + 1)
     return resize(jnp.pad(image, ((0, 1), (0, 1), (0, 0)), mode="edge"), spanned, align_corners=True)[:-1, :-1]
+
+
+def double(values: Float[Array, "..."], axes: tuple[int, int] = (-3, -2)) -> Float[Array, "..."]:
+    """Makes each pixel 2x2. The `axes` are those of the rows and the columns."""
+    return values.repeat(2, axis=axes[0]).repeat(2, axis=axes[1])

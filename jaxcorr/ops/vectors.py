@@ -1,4 +1,6 @@
-"""Lengths of vectors on the last axis, with gradients that stay finite at zero."""
+"""Sums and lengths of short vectors. The lengths have gradients that stay finite at zero."""
+
+import functools
 
 import jax.numpy as jnp
 from jax import lax
@@ -19,3 +21,8 @@ def length(vectors: Float[Array, "*S N"]) -> Float[Array, "*S"]:
 def unit_vectors(vectors: Float[Array, "*S N"], floor: float = 1e-12) -> Float[Array, "*S N"]:
     """Each over its length. `floor` is added to the squared length, so that the faintest stay short."""
     return vectors * lax.rsqrt((vectors**2).sum(axis=-1, keepdims=True) + floor)
+
+
+def short_sum(array: Array, axis: int) -> Array:
+    """A sum along a short axis, which on a CPU is faster written out."""
+    return functools.reduce(jnp.add, jnp.unstack(array, axis=axis))

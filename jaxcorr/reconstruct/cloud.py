@@ -21,7 +21,7 @@ _CROWD = 0.65
 _FULL_VOTE = 0.9  # The paper of the dynamic check asks for 1.8 in all.
 _FILTERS = {
     "photometric": "the photos have no texture there, or the method did not trust its matches; check the cameras",
-    "geometric": "the depth maps do not agree; check the cameras, or lower --agreeing",
+    "geometric": "the depth maps do not agree; check the cameras, lower --agreeing, or leave out --dynamic",
     "visibility": "more views contradict the points than support them; check the cameras",
 }
 
@@ -87,9 +87,10 @@ class _Fusion:
 
         keep, removed = _padded(np.ones(image.shape[:2], bool)), {}
         textured = known & _textured(image)
-        confirmed = known & ((graded if self.dynamic else support) >= min(self.agreeing, len(others)))
+        confirmed = known & (support >= (needed := min(self.agreeing, len(others))))
         # Agreement by chance leaves specks, where a surface leaves a patch. Its rim shows the backdrop.
         crowded = np.asarray(ops.box_filter(confirmed[..., None].astype(np.float32), 15))[..., 0] > _CROWD
+        confirmed = known & (graded >= needed) if self.dynamic else confirmed
         for name, passed in zip(_FILTERS, (textured, confirmed & crowded, conflicts <= support), strict=True):
             removed[name], keep = np.count_nonzero(keep & ~passed), keep & passed
         fused = (total / (1 + support)).astype(np.float32)

@@ -164,4 +164,6 @@ def _occlusion(estimator: FlowEstimator, first: Array, second: Array) -> Float[A
         if "occlusion" in prediction.extras:
             size = first.shape[0], first.shape[1]
             return model.framing.restore(prediction.extras["occlusion"][..., None], size, is_flow=False)[..., 0]
-    raise ValueError(f"{estimator.method.name} estimates no occlusion; load it with check=True, and use `valid`.")
+    raise ValueError(
+        f"{estimator.method.name} estimates no occlusion of a pair; load it with check=True, and use `valid`."
+    )

@@ -11,6 +11,7 @@ import pytest
 import jaxcorr
 from jaxcorr import train
 from jaxcorr.data import cards, synthetic
+from jaxcorr.models.mvs.cascade import Ruler
 from jaxcorr.registry import find_method
 
 every_network = pytest.mark.parametrize("name", [n for n in jaxcorr.methods("mvs") if find_method(n).is_network])
@@ -21,7 +22,9 @@ def batch(size, count):
 
 
 def untrained(name, planes=13, **options):
-    return jaxcorr.load(name, weights="random", **options, **({"planes": planes} if "planes" in find_method(name).defaults else {}))
+    return jaxcorr.load(
+        name, weights="random", **options, **({"planes": planes} if "planes" in find_method(name).defaults else {})
+    )
 
 
 @every_network
@@ -102,3 +105,12 @@ def test_it_overfits_a_small_batch(name):
         params, state, error = step(params, state)
         errors.append(error)
     assert errors[-1] < 0.25 * errors[0]
+
+
+@pytest.mark.parametrize("inverse", [False, True])
+@pytest.mark.parametrize("ends", [(1, 4), (4, 1), (0.1, 1e6), (425, 935)])
+def test_the_depths_of_a_cascade_stay_before_the_camera_and_cover_the_range(ends, inverse):
+    ruler = Ruler(*(jax.numpy.full((1, 1), end, "float32") for end in ends), inverse)
+    wide, whole = (ruler.between(*jax.numpy.array([[[-more]], [[1 + more]]]), 5)[0] for more in (3.0, 0.0))
+    assert ((ruler.depth(wide) > 0) & np.isfinite(ruler.depth(wide))).all()
+    np.testing.assert_allclose(ruler.depth(whole)[0, ::4], ends, rtol=1e-5)

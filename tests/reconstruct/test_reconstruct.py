@@ -44,8 +44,8 @@ def test_the_cloud_lies_on_the_true_surface_in_any_coordinates(scene_folder, tmp
     assert (errors := depth_errors(scene, cloud.points, io.read_depth(scene.photo(0).truth)[0])).mean() < 0.02
     assert np.mean(errors < 0.05) > 0.95  # A few are hidden from view 0.
 
-    graded = fuse(DepthMaps(scene, tmp_path / "near"), list(scene.photos), dynamic=True, agreeing=1)
-    assert 60 * 90 / 4 < len(graded.points) != len(cloud.points)
+    graded = fuse(DepthMaps(scene, tmp_path / "near"), list(scene.photos), dynamic=True)
+    assert 60 * 90 / 4 < len(graded.points) < len(cloud.points)
     assert depth_errors(scene, graded.points, io.read_depth(scene.photo(0).truth)[0]).mean() < 0.02
 
     offset = np.array([5e6, -4e6, 100])

@@ -149,3 +149,9 @@ def test_a_job_too_big_for_memory_is_refused_before_it_runs(monkeypatch):
 def test_importing_touches_no_device():
     code = "from jaxcorr import *; from jax._src import xla_bridge; assert not xla_bridge.backends_are_initialized()"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_no_traced_option_belongs_with_the_weights():
+    for method in map(jaxcorr.registry.find_method, jaxcorr.methods()):
+        stored = method.architecture(method.defaults) if method.is_network else {}
+        assert not any(isinstance(value, float) for value in stored.values()), method.name

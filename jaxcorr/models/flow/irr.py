@@ -13,6 +13,7 @@ from jaxcorr import ops
 from jaxcorr.layers import ContextNetwork, Conv, FeaturePyramid, FlowDecoder, GuidedSmoothing, LeakyConv, rematerialised
 from jaxcorr.layers.pyramids import PWC_DECODER, PWC_PYRAMID, flow_unit
 from jaxcorr.models.flow.pyramid import PyramidNetwork, grid_of, mismatch
+from jaxcorr.ops.upsampling import double
 from jaxcorr.results import Prediction
 
 _Levels = dict[int, dict[str, Array]]
@@ -35,7 +36,7 @@ class _Sharpening(nn.Module):
 
     @nn.compact
     def __call__(self, logits: Float[Array, "*B h w 1"], guide: Float[Array, "*B H W C"]) -> Float[Array, "*B H W 1"]:
-        logits = logits.repeat(2, axis=-3).repeat(2, axis=-2)
+        logits = double(logits)
         x = stem = LeakyConv(32, name="stem")(jnp.concatenate([logits, guide], axis=-1, dtype=guide.dtype))
         inner, outer = LeakyConv(32, name="inner"), Conv(32, name="outer")
         for _ in range(3):

@@ -18,7 +18,7 @@ from jaxcorr import geometry, layers, ops
 from jaxcorr.geometry import Camera, Views
 from jaxcorr.models.mvs.network import pick_views
 from jaxcorr.models.mvs.recurrent import RecurrentNetwork
-from jaxcorr.models.mvs.visibility import short_sum
+from jaxcorr.ops.vectors import short_sum
 from jaxcorr.results import Prediction
 
 _CELLS = ((1, 16), (2, 16), (4, 16), (2, 16), (1, 8))  # The stride and the width of each LSTM.

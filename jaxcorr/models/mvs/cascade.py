@@ -36,9 +36,12 @@ class Ruler(NamedTuple):
 
     def between(self, low: Array, high: Array, count: int) -> Float[Array, "*B h w D"]:
         """Evenly spaced places. They may leave the range, but reach neither the camera nor infinity."""
-        low, high = (
-            end.clip(self.place(self.near / 1024), self.place(self.far * 1024))[..., None] for end in (low, high)
-        )
+        # Past the end that is the smaller number, depth or its inverse falls towards 0. Stop short of that.
+        small, large = jnp.minimum(self.near, self.far), jnp.maximum(self.near, self.far)
+        spare = jnp.maximum(0.999 * small / (large - small) - 1e-6, 0)
+        after = (self.near < self.far) == self.inverse
+        limits = jnp.where(after, -jnp.inf, -spare), jnp.where(after, 1 + spare, jnp.inf)
+        low, high = (end.clip(*limits)[..., None] for end in (low, high))
         return low + (high - low) * jnp.linspace(0, 1, count)
 
 

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxcorr.geometry import Camera, Views
 from jaxcorr.models.network import BaseNetwork
+from jaxcorr.ops.upsampling import double
 from jaxcorr.results import Prediction
 
 
@@ -65,7 +66,7 @@ def range_ends(views: Views) -> tuple[Float[Array, "*B 1 1"], Float[Array, "*B 1
 
 def doubled(field: Float[Array, "*B h w"]) -> Float[Array, "*B H W"]:
     """Each pixel as 2x2."""
-    return field.repeat(2, axis=-2).repeat(2, axis=-1)
+    return double(field, (-2, -1))
 
 
 def pick_views(stacks: Any, batch_axes: int, which: int | slice) -> Any:

@@ -16,7 +16,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxcorr import geometry, layers, ops
 from jaxcorr.geometry import Views
 from jaxcorr.models.mvs.network import DepthNetwork, doubled, range_ends
-from jaxcorr.models.mvs.visibility import Judge, merge_sources, short_sum
+from jaxcorr.models.mvs.visibility import Judge, merge_sources
+from jaxcorr.ops.vectors import short_sum
 from jaxcorr.results import Prediction
 
 _DRAWS = 48

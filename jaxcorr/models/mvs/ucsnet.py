@@ -4,6 +4,8 @@ References:
     Cheng et al., "Deep Stereo using Adaptive Thin Volume Representation with Uncertainty Awareness", CVPR 2020.
 """
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -24,6 +26,8 @@ class UCSNet(Cascade):
 
     planes: int = 64
     deviations: float = 1.5
+
+    run_options: ClassVar[tuple[str, ...]] = (*Cascade.run_options, "deviations")
 
     @nn.compact
     def encode(self, image: Float[Array, "*B H W 3"]) -> dict[int, Array]:

@@ -1,12 +1,11 @@
 """Weighing the source views at each pixel, by how well they match anywhere along its ray."""
 
-import functools
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import layers
+from jaxcorr.ops.vectors import short_sum
 
 _POINT = (1, 1, 1)
 
@@ -18,11 +17,6 @@ class Judge(nn.Module):
     def __call__(self, x: Float[Array, "*B H W N G"]) -> Float[Array, "*B H W N"]:
         x = layers.Unit(8, _POINT, name="unit1")(layers.Unit(16, _POINT, name="unit0")(x))
         return layers.Conv(1, _POINT, name="score")(x)[..., 0].astype(jnp.float32)
-
-
-def short_sum(array: Array, axis: int) -> Array:
-    """A sum along a short axis, which on a CPU is faster written out."""
-    return functools.reduce(jnp.add, jnp.unstack(array, axis=axis))
 
 
 def merge_sources(
