@@ -1,8 +1,7 @@
 """A plane sweep of learned descriptors, whose two-view volumes are merged by a learned confidence, and then SGM.
 
 References:
-    Choi, Kim, Park and Sohn, "Learning Descriptor, Confidence, and Depth Estimation in Multi-view Stereo",
-    CVPR Workshops 2018.
+    Choi et al., "Learning Descriptor, Confidence, and Depth Estimation in Multi-view Stereo", CVPR Workshops 2018.
 """
 
 from typing import Annotated, Any, ClassVar
