@@ -26,6 +26,8 @@ _CHANNELS = 16
 _SHARPNESS = 24.0  # From the merged similarity to logits.
 _COST_STEPS = 8  # SGM counts a logit in this many steps.
 _COST_FLOOR = 16  # The best plane's cost. Margins are ratios, and over 0 any lead would look decisive.
+_MIN_MARGIN = 0.2  # Pixels with less take their depth from the background beside them.
+_JUMP = 1 / 40  # Neighbours that differ by more than this share of the range lie on different surfaces.
 
 
 def _halve(image: Float[Array, "*B H W C"]) -> Float[Array, "*B h w C"]:
@@ -60,6 +62,11 @@ class Descriptor(nn.Module):
             coarse = jnp.moveaxis(ops.enlarge(coarse, 2), -3, -1).astype(self.dtype)
             x = layers.LeakyConv(skip.shape[-1], name=f"merge{level}")(skip + coarse)
         return _unit(layers.Conv(_CHANNELS, 1, name="projection")(x).astype(jnp.float32)).astype(self.dtype)
+
+
+@ops.batched
+def _homographies(cameras: Annotated[Camera, "V"], planes: Float[Array, " D"]) -> Float[Array, "V-1 D 3 3"]:
+    return geometry.plane_homography(cameras.select(0), cameras.select(slice(1, None)), planes[:, None]).swapaxes(0, 1)
 
 
 @ops.batched
@@ -135,9 +142,9 @@ class LearnedSweep(DepthNetwork):
 
     planes: int = 128
     p1: float = 12.0
-    p2: float = 300.0
+    p2: float = 500.0
     contrast: float = 0.2
-    min_confidence: float = 0.1
+    min_confidence: float = _MIN_MARGIN
 
     stride: ClassVar[int] = 8
     run_options: ClassVar[tuple[str, ...]] = (*DepthNetwork.run_options, "planes", "p1", "p2", "contrast")
@@ -181,10 +188,8 @@ class LearnedSweep(DepthNetwork):
         cost = _COST_FLOOR + _COST_STEPS * (logits.max(axis=-1, keepdims=True) - logits)
         cost, grey = jnp.round(cost).clip(0, 255).astype(jnp.uint8), ops.standard_grey(_halve(image))
         label, margin = choose_planes(cost, grey, self.p1, self.p2, self.contrast, 3)
-        label = ops.guided_median(label, grey, margin + 0.05)
+        label = -ops.fill_holes(-label, margin > _MIN_MARGIN)  # Like disparity, the negative falls with distance.
+        label = ops.guided_median(label, grey, margin + 0.05, size=7)
+        # SGM makes stairs of a slanted surface.
+        label = ops.bilateral_filter(label, label, sigma=2.5, threshold=max(_JUMP * self.planes, 1.0))
         return ops.enlarge(label, _STRIDE), ops.enlarge(margin, _STRIDE)
-
-
-@ops.batched
-def _homographies(cameras: Annotated[Camera, "V"], planes: Float[Array, " D"]) -> Float[Array, "V-1 D 3 3"]:
-    return geometry.plane_homography(cameras.select(0), cameras.select(slice(1, None)), planes[:, None]).swapaxes(0, 1)
