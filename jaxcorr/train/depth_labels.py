@@ -99,8 +99,8 @@ def label_scenes(
     if how.draws:
         check_dropout(teacher, how.draws, how.dropout)
     options = {name: value for name, value in teacher.options.items() if name != "remat"}
-    settings = [teacher.method.name, options, how, [shot.fingerprint for shot in shots]]
-    settings = np.bytes_(json.dumps(settings, sort_keys=True, default=repr))
+    seen = [member.fingerprint for shot in shots for member in (shot, *shot.neighbours[:_NEIGHBOURS])]
+    settings = np.bytes_(json.dumps([teacher.method.name, options, how, seen], sort_keys=True, default=repr))
     folder = as_path(folder) / digest([*jax.tree.leaves(teacher.variables), settings])
 
     def file(stage: str, shot: Shot) -> Path:

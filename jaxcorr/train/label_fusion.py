@@ -49,7 +49,7 @@ def borrow(own: Map, others: Iterable[Map]) -> Float[np.ndarray, "H W"]:
 
 @jax.jit
 def close_holes(image: Float[Array, "H W C"], depth: Float[Array, "H W"]) -> Float[Array, "H W"]:
-    """Continues the planes around each hole into it, as far as the image's edges.
+    """Continues the surfaces around each hole into it, roughly as planes, and as far as the image's edges.
 
     On a plane, inverse depth is affine in the image. So this is the interpolation that makes matches a dense flow.
     """

@@ -17,7 +17,7 @@ from jaxcorr.io.arrays import digest
 from jaxcorr.io.files import PathLike
 from jaxcorr.io.mvsnet import DepthLine
 from jaxcorr.io.mvsnet_scenes import has_cams
-from jaxcorr.io.scenes import centre_of, seen_from
+from jaxcorr.io.scenes import centre_of, resized_camera, seen_from
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry import Estimator
 from jaxcorr.train import hosts
@@ -90,7 +90,7 @@ def _shots(scene: io.Scene, multiple: int) -> list[Shot]:
     def shot(view: int) -> Shot:
         (image, camera), photo = scene.read(view), scene.photo(view)
         height, width = (multiple * max(round(side / multiple), 1) for side in image.shape[:2])
-        camera = io.scenes.resized_camera(camera, image.shape[:2], (height, width))
+        camera = resized_camera(camera, image.shape[:2], (height, width))
         fingerprint = digest([image, *camera, (height, width), photo.depth_range, photo.sources])
         return Shot(scene, view, (height, width), camera, float(image.max()), fingerprint)
 

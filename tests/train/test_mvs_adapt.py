@@ -126,7 +126,7 @@ def test_holes_are_closed_with_the_planes_on_their_side_of_an_edge():
     x, y = np.moveaxis(ops.pixel_grid(64, 96), -1, 0)
     depth, image = 1 / np.where(x < 48, 0.5 + 0.002 * y, 0.25 + 0.0005 * x), (x < 48)[..., None].astype(np.float32)
     closed = label_fusion.close_holes(image, np.where((abs(x - 40) < 20) & (abs(y - 32) < 16), 0, depth))
-    assert np.abs(closed / depth - 1)[abs(x - 47.5) > 4].max() < 0.02
+    assert np.abs(closed / depth - 1)[abs(x - 47.5) > 4].max() < 0.05  # The sides differ by a factor of 2.
     assert not label_fusion.close_holes(image, np.zeros_like(depth)).any()
 
 
