@@ -103,6 +103,7 @@ def test_the_views_of_a_photo_scene_agree_best_at_its_depth():
     assert all(0 <= scene.views.images.min() < scene.views.images.max() <= 1 for scene in scenes)
 
 
+@pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.optimised
 def test_it_beats_the_plane_sweep_on_scenes_that_it_never_saw(samples):

@@ -161,7 +161,7 @@ class LearnedSweep(DepthNetwork):
         key: PRNGKeyArray | None = None,
         keep_all: bool = False,
     ) -> Prediction:
-        planes = geometry.depth_planes(*jnp.unstack(views.depth_range, axis=-1), self.planes)
+        planes = geometry.depth_planes(views.depth_range[..., 0], views.depth_range[..., 1], self.planes)
         homographies = _homographies(geometry.subsample_camera(views.cameras, _STRIDE), planes)
         own, others = features[..., 0, :, :, :].astype(jnp.float32), features[..., 1:, :, :, :]
         sums = jnp.zeros((*planes.shape, *own.shape[-3:-1]), jnp.float32), jnp.zeros(own.shape[:-1], jnp.float32)
