@@ -45,14 +45,17 @@ nav:
       - deployment.md
   - Models:
       - networks.md
+      - flow-networks.md
       - dc-flow.md
       - patchmatch.md
       - stereo-networks.md
       - mvs-networks.md
+      - learned-sweep.md
       - solvers-as-layers.md
   - Learning:
       - training.md
       - unsupervised.md
+      - mvs-adaptation.md
       - training-data.md
       - own-model.md
       - clusters.md

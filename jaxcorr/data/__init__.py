@@ -1,6 +1,6 @@
 """Data sets with ground truth, read in place or generated; and footage without it."""
 
-from jaxcorr.data import augment, cards, layered, synthetic
+from jaxcorr.data import augment, cards, layered, photos, synthetic
 from jaxcorr.data.datasets import DATASETS, Dataset, MissingSplit, middlebury_training, open_dataset
 from jaxcorr.data.footage import Footage, open_footage
 from jaxcorr.data.motorcycle import motorcycle
@@ -21,6 +21,7 @@ __all__ = [
     "motorcycle",
     "open_dataset",
     "open_footage",
+    "photos",
     "synthetic",
     "write_records",
 ]

@@ -22,6 +22,7 @@ from jaxcorr.geometry.epipolar import epipolar_distance, fundamental_matrix
 from jaxcorr.geometry.fusion import Votes, compare_depths, depth_consistency, surface_normals
 from jaxcorr.geometry.matching import Metric, compare_views, correlate_views
 from jaxcorr.geometry.probing import probe_depth
+from jaxcorr.geometry.rendering import render_depth
 from jaxcorr.geometry.rigid import rigid_motion
 from jaxcorr.geometry.sweep import (
     Views,
@@ -60,6 +61,7 @@ __all__ = [
     "project",
     "ransac",
     "relative_pose",
+    "render_depth",
     "resize_camera",
     "rigid_motion",
     "seen_by_any",

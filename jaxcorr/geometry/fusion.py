@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxcorr.geometry.cameras import Camera, divide, project, transform, unproject
+from jaxcorr.geometry.rendering import render_depth
 from jaxcorr.ops import Scalar, batched, inside, length, pixel_grid
 
 
@@ -71,9 +72,9 @@ def compare_depths(
     there, found, here, miss, in_sight = _round_trip((depth, known, camera), (other_depth, other_known, other_camera))
     agrees = in_sight & (miss < pixels) & (jnp.abs(here - depth) < tolerance * depth)
 
-    row, column, _, theirs, arrives = _land(other_depth, other_known, other_camera, camera, depth.shape)
-    front = jnp.full_like(depth, jnp.inf).at[row, column].min(jnp.where(arrives, theirs, jnp.inf))
-    sees_through, occludes = in_sight & (there < (1 - tolerance) * found), known & (front < (1 - tolerance) * depth)
+    front, arrives = render_depth(other_depth, other_known, other_camera, camera, depth.shape)
+    sees_through = in_sight & (there < (1 - tolerance) * found)
+    occludes = known & arrives & (front < (1 - tolerance) * depth)
     return Votes(agrees, jnp.where(agrees, here, 0), sees_through & ~agrees, occludes & ~agrees)
 
 

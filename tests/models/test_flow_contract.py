@@ -16,7 +16,7 @@ from jaxcorr.registry import find_method
 pytestmark = pytest.mark.parametrize("name", [name for name in jaxcorr.methods("flow") if find_method(name).is_network])
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("dtype", [pytest.param("float32", marks=[pytest.mark.full, pytest.mark.rare]), "bfloat16"])
 def test_estimates_run_from_coarse_to_the_input_size_in_float32(name, dtype):
     model, images = find_method(name).model({"dtype": dtype}), jnp.zeros((3, 2, 128, 256, 3))
     run = functools.partial(model.init_with_output, initial_flow=images[..., :2], keep_all=True)

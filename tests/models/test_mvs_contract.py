@@ -28,7 +28,9 @@ def untrained(name, planes=13, **options):
 
 
 @every_network
-@pytest.mark.parametrize("options", [{}, {"dtype": "bfloat16", "remat": True}])
+@pytest.mark.parametrize(
+    "options", [pytest.param({}, marks=[pytest.mark.full, pytest.mark.rare]), {"dtype": "bfloat16", "remat": True}]
+)
 def test_estimates_run_from_coarse_to_the_input_size_in_float32(name, options):
     views = jax.eval_shape(lambda: jax.tree.map(lambda leaf: leaf[None], batch((32, 64), 2).views))
     run = functools.partial(find_method(name).model(options).init_with_output, keep_all=True)

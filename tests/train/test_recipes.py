@@ -175,6 +175,12 @@ def test_each_stage_of_the_multi_view_papers_runs(method, dtu_folder, runs, tmp_
     assert 0 < runs.lines(tmp_path / "run")[-1]["validation/abs_rel"] < 1
 
 
+@pytest.mark.rare
+@pytest.mark.full
+def test_each_stage_of_the_recipe_of_the_learned_sweep_runs(runs, tmp_path):
+    check_a_few_steps(runs, "learned_sweep", tmp_path, validate=False, size=(16, 16))
+
+
 def test_the_schedule_of_mvsnet(dtu_folder):
     recipe, _ = build("mvsnet", {"data": dtu_folder})
     assert (recipe.steps, recipe.batch_size, recipe.model.options["planes"]) == (100_000, 1, 256)

@@ -6,7 +6,6 @@ References:
 
 import functools
 import math
-from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -33,8 +32,8 @@ class _Encoder(nn.Module):
     def __call__(self, x: Float[Array, "*B H W 3"]) -> dict[int, Array]:
         for number, width in enumerate((16, 16, 32)):
             x = _unit(width, stride=1 if number else 2, name=f"stem{number}")(x)
-        margins: Any = ((1, 1), (1, 1))
-        levels = {2: (x := nn.max_pool(x, (3, 3), (2, 2), margins))}
+        x = jnp.pad(x, [(0, 0)] * (x.ndim - 3) + [(1, 0), (1, 0), (0, 0)], mode="edge")
+        levels = {2: (x := nn.max_pool(x, (3, 3), (2, 2)))}
         for level, width in zip(range(3, 7), (64, 128, 128, 128), strict=True):
             branch = Unit(width, slope=1, name=f"second{level}")(_unit(width, stride=2, name=f"first{level}")(x))
             levels[level] = x = nn.leaky_relu(branch + Unit(width, 1, 2, slope=1, name=f"shortcut{level}")(x), 0.1)

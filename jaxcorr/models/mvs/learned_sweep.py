@@ -34,10 +34,6 @@ def _halve(image: Float[Array, "*B H W C"]) -> Float[Array, "*B h w C"]:
     return ops.gaussian_filter(image, 0.8)[..., ::2, ::2, :]
 
 
-def _unit(vectors: Float[Array, "*S C"]) -> Float[Array, "*S C"]:
-    return vectors * lax.rsqrt((vectors**2).sum(axis=-1, keepdims=True) + 1e-6)
-
-
 class Descriptor(nn.Module):
     """A small U-Net, of which each level sees one octave of the image's detail. The coarse ones match faint shading."""
 
@@ -58,10 +54,10 @@ class Descriptor(nn.Module):
             skips.append(layers.LeakyConv(width, name=f"level{level}")(nn.leaky_relu(x, 0.1)))
         x = skips.pop()
         for level, skip in reversed(list(enumerate(skips))):
-            coarse = jnp.moveaxis(layers.Conv(skip.shape[-1], 1, name=f"up{level}")(x), -1, -3)
-            coarse = jnp.moveaxis(ops.enlarge(coarse, 2), -3, -1).astype(self.dtype)
+            coarse = ops.enlarge_channels(layers.Conv(skip.shape[-1], 1, name=f"up{level}")(x), 2)
             x = layers.LeakyConv(skip.shape[-1], name=f"merge{level}")(skip + coarse)
-        return _unit(layers.Conv(_CHANNELS, 1, name="projection")(x).astype(jnp.float32)).astype(self.dtype)
+        x = layers.Conv(_CHANNELS, 1, name="projection")(x)
+        return ops.unit_vectors(x.astype(jnp.float32), 1e-6).astype(self.dtype)
 
 
 @ops.batched
