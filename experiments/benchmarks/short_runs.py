@@ -17,6 +17,7 @@ HEADER = ("Method", "Untrained", "Best constant", "Trained", "Share of the untra
 
 _SIZE = (64, 64)
 _SETTINGS = {"steps": 1000, "batch_size": 1, "size": _SIZE, "learning_rate": 5e-3, "colour": 0.0}
+_CHANGES = {"transmvsnet": {"steps": 700, "learning_rate": 2e-3}}  # At the higher rate, its attention learns nothing.
 
 
 def rows(methods: list[str]) -> Iterator[tuple[str, ...]]:
@@ -32,7 +33,8 @@ def rows(methods: list[str]) -> Iterator[tuple[str, ...]]:
     constant = error(lambda _, true: np.median(true))
     for name in methods:
         if find_method(name).task == "mvs" and find_method(name).is_network:
-            recipe = dataclasses.replace(build("mvsnet_generated", _SETTINGS | {"method": name})[0], validate=None)
+            settings = _SETTINGS | _CHANGES.get(name, {}) | {"method": name}
+            recipe = dataclasses.replace(build("mvsnet_generated", settings)[0], validate=None)
             with tempfile.TemporaryDirectory() as folder:
                 before, after = score(recipe.model), score(train.fit(recipe, folder))
             yield name, f"{before:.3f}", f"{constant:.3f}", f"{after:.3f}", f"{after / before:.2f}"

@@ -5,6 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+# Untrained, a block passes its input on. A stack of random ones would leave nothing to match.
+_FAINT = nn.initializers.variance_scaling(1e-4, "fan_in", "uniform")
+
 
 def sine_positions(height: int, width: int, channels: int) -> Float[Array, "H W C"]:
     """For each of several wavelengths, the sine and cosine of x and then of y, counted from 1."""
@@ -35,7 +38,7 @@ class LinearAttention(nn.Module):
         memory = jnp.einsum("...nhk,...nhv->...hkv", key, project(source, "value"))
         total = (query * key.sum(axis=-3, keepdims=True)).sum(axis=-1, keepdims=True)
         means = jnp.einsum("...nhk,...hkv->...nhv", query, memory) / (total + 1e-6)
-        return nn.Dense(x.shape[-1], dtype=x.dtype, name="output")(means.reshape(x.shape))
+        return nn.Dense(x.shape[-1], dtype=x.dtype, kernel_init=_FAINT, name="output")(means.reshape(x.shape))
 
 
 class AttentionBlock(nn.Module):
@@ -48,5 +51,5 @@ class AttentionBlock(nn.Module):
         x = nn.LayerNorm(1e-5, x.dtype, name="norm1")(x + LinearAttention(self.heads, name="attention")(x, source))
         hidden = nn.relu(nn.Dense(2 * x.shape[-1], dtype=x.dtype, name="linear1")(x))
         return nn.LayerNorm(1e-5, x.dtype, name="norm2")(
-            x + nn.Dense(x.shape[-1], dtype=x.dtype, name="linear2")(hidden)
+            x + nn.Dense(x.shape[-1], dtype=x.dtype, kernel_init=_FAINT, name="linear2")(hidden)
         )

@@ -13,17 +13,21 @@ class DeformableConv(nn.Module):
 
     Attributes:
         joint: Store the convolutions for those two as one.
+        gain: As for `Conv`.
     """
 
     features: int
     joint: bool = False
+    gain: float = 1.0
 
     @nn.compact
     def __call__(self, x: Float[Array, "*B H W C"]) -> Float[Array, "*B H W O"]:
         parts = {"guide": 27} if self.joint else {"offsets": 18, "modulation": 9}
         guide = jnp.concatenate([Conv(count, gain=0, name=name)(x) for name, count in parts.items()], axis=-1)
         offsets = guide[..., :18].reshape(*guide.shape[:-1], 9, 2).astype(jnp.float32)
-        kernel, bias = Conv(self.features, gain=2, name="conv").weights(x.shape[-1])  # The modulation starts at half.
+        kernel, bias = Conv(self.features, gain=2 * self.gain, name="conv").weights(
+            x.shape[-1]
+        )  # The modulation starts at half.
         return ops.convolve_deformable(x, kernel, offsets, nn.sigmoid(guide[..., 18:])) + bias.astype(x.dtype)
 
 

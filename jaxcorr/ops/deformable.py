@@ -1,5 +1,6 @@
 """The convolution whose taps move."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
@@ -41,4 +42,5 @@ def convolve_deformable(
 
     weights, factors = kernel.reshape(-1, channels, outputs).astype(image.dtype), modulation.astype(image.dtype)
     taps = weights, jnp.moveaxis(offsets + places, 2, 0), jnp.moveaxis(factors, 2, 0)
+    add = jax.checkpoint(add, prevent_cse=False)  # Sampling again is faster than keeping four corners of every tap.
     return lax.scan(add, jnp.zeros((*image.shape[:2], outputs), image.dtype), taps, unroll=at_once(9))[0]

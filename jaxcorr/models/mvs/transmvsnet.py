@@ -32,7 +32,8 @@ class _Window(nn.Module):
         for number in range(2):
             x = layers.DeformableConv(32, joint=True, name=f"deform{number}")(x)
             x = nn.relu(normalise(self, x, "batch", f"norm{number}"))
-        return layers.DeformableConv(8 << self.level, joint=True, name="deform2")(x)
+        gain = 4 if self.level == 2 else 1  # At first, the features must outweigh the positions that are added to them.
+        return layers.DeformableConv(8 << self.level, joint=True, gain=gain, name="deform2")(x)
 
 
 class _Transformer(nn.Module):
