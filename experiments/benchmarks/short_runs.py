@@ -17,7 +17,10 @@ HEADER = ("Method", "Untrained", "Best constant", "Trained", "Share of the untra
 
 _SIZE = (64, 64)
 _SETTINGS = {"steps": 1000, "batch_size": 1, "size": _SIZE, "learning_rate": 5e-3, "colour": 0.0}
-_CHANGES = {"transmvsnet": {"steps": 700, "learning_rate": 2e-3}}  # At the higher rate, its attention learns nothing.
+_CHANGES = {
+    "transmvsnet": {"steps": 700, "learning_rate": 2e-3},  # At the higher rate, its attention learns nothing.
+    "ucsnet": {"steps": 2200, "learning_rate": 3e-3},
+}
 
 
 def rows(methods: list[str]) -> Iterator[tuple[str, ...]]:
