@@ -17,10 +17,24 @@ HEADER = ("Method", "Untrained", "Best constant", "Trained", "Share of the untra
 
 _SIZE = (64, 64)
 _SETTINGS = {"steps": 1000, "batch_size": 1, "size": _SIZE, "learning_rate": 5e-3, "colour": 0.0}
-_CHANGES = {
-    "transmvsnet": {"steps": 700, "learning_rate": 2e-3},  # At the higher rate, its attention learns nothing.
-    "ucsnet": {"steps": 2200, "learning_rate": 3e-3},
+# These have batch normalisation in every part, which on batches of one fits each scene in a way that no estimator can.
+# So they go on with their statistics frozen. At the higher rate, TransMVSNet's attention learns nothing.
+_SETTLE = {"frozen_statistics": True, "learning_rate": 2e-3, "seed": 1}
+_PHASES = {
+    "transmvsnet": ({"steps": 400, "learning_rate": 2e-3}, _SETTLE | {"steps": 550, "learning_rate": 1e-3}),
+    "ucsnet": ({"steps": 600}, _SETTLE | {"steps": 800}),
 }
+
+
+def _trained(name: str) -> list[Any]:
+    """The estimator at the start, and after each phase."""
+    estimators = []
+    for changes in _PHASES.get(name, ({},)):
+        recipe = build("mvsnet_generated", _SETTINGS | changes | {"method": name})[0]
+        estimators = estimators or [recipe.model]
+        with tempfile.TemporaryDirectory() as folder:
+            estimators.append(train.fit(dataclasses.replace(recipe, model=estimators[-1], validate=None), folder))
+    return estimators
 
 
 def rows(methods: list[str]) -> Iterator[tuple[str, ...]]:
@@ -36,8 +50,6 @@ def rows(methods: list[str]) -> Iterator[tuple[str, ...]]:
     constant = error(lambda _, true: np.median(true))
     for name in methods:
         if find_method(name).task == "mvs" and find_method(name).is_network:
-            settings = _SETTINGS | _CHANGES.get(name, {}) | {"method": name}
-            recipe = dataclasses.replace(build("mvsnet_generated", settings)[0], validate=None)
-            with tempfile.TemporaryDirectory() as folder:
-                before, after = score(recipe.model), score(train.fit(recipe, folder))
+            first, *_, last = _trained(name)
+            before, after = score(first), score(last)
             yield name, f"{before:.3f}", f"{constant:.3f}", f"{after:.3f}", f"{after / before:.2f}"

@@ -86,7 +86,8 @@ def _develop(
     offsets = jnp.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1)
     for axis, spread in enumerate(0.2 + blur * jax.random.uniform(keys[1], (2,))):
         taps = jax.nn.softmax(-((offsets / spread) ** 2) / 2)
-        image = materialize(sum(map(jnp.multiply, materialize(taps), shifts(image, _BLUR_RADIUS, axis))))
+        terms = list(map(jnp.multiply, materialize(taps), shifts(image, _BLUR_RADIUS, axis)))
+        image = materialize(sum(terms[1:], terms[0]))
     # Demosaicing and compression leave blotches as well as grain.
     grain = jax.random.uniform(keys[2], (height, width, 1), minval=-1)
     blotches = jax.random.uniform(keys[3], (height // 3 + 1, width // 3 + 1, 3), minval=-1)
