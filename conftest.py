@@ -1,5 +1,6 @@
 """Settings for the tests and the doctests."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -28,6 +29,23 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def limit_programs():
+    """Linux gives a process 65,530 memory maps. Compiled kernels use them up, and then XLA crashes."""
+
+    def limit():
+        if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > 25_000:
+            jax.clear_caches()
+            gc.collect()
+
+    return limit
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _room_for_programs(limit_programs):
+    limit_programs()
 
 
 @pytest.fixture(autouse=True)

@@ -98,7 +98,7 @@ def local_convolution(
         CVPR 2018, section 3.3.
 
     Examples:
-        >>> local_convolution(jnp.array([[[0.0], [9.0]]]), jnp.full((1, 2, 9), 1 / 9))[0, :, 0].round(3).tolist()
+        >>> local_convolution(jnp.array([[[0.0], [1.0]]]), jnp.ones((1, 2, 9)))[0, :, 0].tolist()
         [3.0, 6.0]
     """
     around = neighbours(field, _side(weights.shape[-1]), "edge" if repeat_edge else "constant")

@@ -9,6 +9,7 @@ import optax
 import pytest
 
 import jaxcorr
+from experiments.parity.untrained import untrained as drawn
 from jaxcorr import train
 from jaxcorr.data import cards, synthetic
 from jaxcorr.models.mvs.cascade import Ruler
@@ -50,7 +51,8 @@ def test_other_sizes_are_sent_to_the_estimator(name):
 
 @every_network
 def test_the_unit_does_not_matter(name):
-    estimator, (views, _) = untrained(name), synthetic.calibrated_views(37, 53)
+    options = {"planes": 13} if "planes" in find_method(name).defaults else {}
+    estimator, (views, _) = drawn(name, **options), synthetic.calibrated_views(37, 53)
     views = views._replace(images=views.images / np.float32(255))
     for unit in (2.0**-20, 2.0**20):
         cameras = views.cameras._replace(translation=unit * views.cameras.translation)
