@@ -1,5 +1,6 @@
 """The manual's commands, run on small files with the names that it gives them."""
 
+import json
 import re
 import shlex
 import shutil
@@ -8,8 +9,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import safetensors.numpy
 import scipy.io
 
+from experiments.parity.draw import draw_weights
 from jaxcorr import io
 from jaxcorr.cli import main
 from jaxcorr.data import synthetic
@@ -79,6 +82,9 @@ def workspace(command, scene_folder, samples, monkeypatch):
         shutil.copytree(samples / "mvs/hololens_table", "scene")
     for name in ("raft-small.pth", "mvsnet.ckpt"):
         Path(name).symlink_to(samples.parent / "weights" / name)
+    if "network-sintel-final" in command:
+        shapes = json.loads(str(np.load(ROOT / "tests/models/fixtures/sniklaus-spynet.npz")["shapes"]))
+        safetensors.numpy.save_file(draw_weights(shapes), "network-sintel-final.pytorch")
     dtu = Path("SampleSet/MVS Data")
     for name in ("out/cloud.ply", "scan.ply", "results/scan9/cloud.ply", dtu / "Points/stl/stl009_total.ply"):
         io.write_ply(name, np.eye(3))
