@@ -17,12 +17,10 @@ HEADER = ("Method", "Untrained", "Best constant", "Trained", "Share of the untra
 
 _SIZE = (64, 64)
 _SETTINGS = {"steps": 1000, "batch_size": 1, "size": _SIZE, "learning_rate": 5e-3, "colour": 0.0}
-# These have batch normalisation in every part, which on batches of one fits each scene in a way that no estimator can.
-# So they go on with their statistics frozen. At the higher rate, TransMVSNet's attention learns nothing.
-_SETTLE = {"frozen_statistics": True, "learning_rate": 2e-3, "seed": 1}
 _PHASES = {
-    "transmvsnet": ({"steps": 400, "learning_rate": 2e-3}, _SETTLE | {"steps": 550, "learning_rate": 1e-3}),
-    "ucsnet": ({"steps": 600}, _SETTLE | {"steps": 800}),
+    "transmvsnet": ({"steps": 700, "learning_rate": 2e-3},),  # At the higher rate, its attention learns nothing.
+    # On batches of one, batch normalisation fits each scene in a way that no estimator can. So it ends frozen.
+    "ucsnet": ({"steps": 600}, {"steps": 800, "frozen_statistics": True, "learning_rate": 2e-3, "seed": 1}),
 }
 
 
