@@ -32,7 +32,8 @@ class DepthEstimator(Estimator, task="mvs"):
 
     def _estimate(self, *inputs: Any) -> DepthResult:
         views, key = inputs
-        views = views._replace(images=jnp.stack(to_common_form(*views.images)))
+        images = to_common_form(*views.images, every_band=self.method.uses_every_band)
+        views = views._replace(images=jnp.stack(images))
         if isinstance(model := self.model, DepthNetwork):
             output = self._network(model, views, key)
         else:

@@ -100,7 +100,7 @@ class FlowEstimator(Estimator, task="flow"):
 
     def _estimate(self, *inputs: Any) -> FlowResult:
         *images, initial_flow, key = inputs
-        images = jnp.stack(to_common_form(*images))
+        images = jnp.stack(to_common_form(*images, every_band=self.method.uses_every_band))
         model = self.model
         described, solve = (
             self._network(model, images) if isinstance(model, FlowNetwork) else self._classical(images, key)

@@ -85,8 +85,18 @@ def check_views(views: Any) -> Views:
     return Views(images, camera, depth_range)
 
 
-def to_common_form(*images: Real[Array, "H W *C"]) -> list[Float[Array, "H W K"]]:
-    """Float32 without alpha: RGB if all the images are, and otherwise grey."""
-    floats = [ops.to_float(image).astype(jnp.float32) for image in images]
-    floats = [image[..., : 3 if image.shape[-1] >= 3 else 1] for image in floats]
+def to_common_form(*images: Real[Array, "H W *C"], every_band: bool = False) -> list[Float[Array, "H W K"]]:
+    """Float32: RGB if all the images are, and otherwise grey.
+
+    The last of 2 or 4 bands is dropped as alpha. With `every_band`, its departure from its mean is added to the other
+    bands instead, so that its texture counts, and an opaque alpha still changes nothing.
+    """
+
+    def convert(image: Float[Array, "H W C"]) -> Float[Array, "H W K"]:
+        if image.shape[-1] in (1, 3):
+            return image
+        others, last = image[..., :-1], image[..., -1:]
+        return others + (last - last.mean()) if every_band else others
+
+    floats = [convert(ops.to_float(image).astype(jnp.float32)) for image in images]
     return floats if len({image.shape[-1] for image in floats}) == 1 else [ops.to_grey(image) for image in floats]

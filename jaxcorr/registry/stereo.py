@@ -66,7 +66,7 @@ class StereoEstimator(Estimator, task="stereo"):
         return result
 
     def _estimate(self, *inputs: Any) -> StereoResult:
-        pair, size = to_common_form(*inputs[:2]), inputs[0].shape[:2]
+        pair, size = to_common_form(*inputs[:2], every_band=self.method.uses_every_band), inputs[0].shape[:2]
         if (model := self.model) is None:
             output = self.method.function(*pair, **self.options, **self._random(inputs[2]))
             return self._complete(output, StereoResult, size)
@@ -88,7 +88,7 @@ def _is_poor(result: StereoResult) -> bool:
 
 @jax.jit
 def _shrink(left: Array, right: Array) -> tuple[Array, ...]:
-    return tuple(map(disparity_range.shrink, to_common_form(left, right)))
+    return tuple(map(disparity_range.shrink, to_common_form(left, right, every_band=True)))
 
 
 def _find_range(left: Array, right: Array) -> tuple[int, int]:

@@ -58,6 +58,11 @@ class Method:
         """Whether it is one of the rows that come with jaxcorr."""
         return self in BUILTIN
 
+    @property
+    def uses_every_band(self) -> bool:
+        """Whether the last of 2 or 4 bands is data. For networks and users' own methods, it is alpha."""
+        return self.is_builtin and not self.is_network
+
     @functools.cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         """Those of the function."""

@@ -63,7 +63,7 @@ class Tracker:
 
 @jax.jit
 def _grey(image: jax.Array) -> jax.Array:
-    return ops.to_grey(*to_common_form(image))
+    return ops.to_grey(*to_common_form(image, every_band=True))
 
 
 def write_tracks(
