@@ -1,6 +1,7 @@
-"""Images, through OpenCV: of the common libraries, it alone keeps all 16 bits of a colour PNG."""
+"""Images. All but TIFF are read by OpenCV: of the common libraries, it alone keeps all 16 bits of a colour PNG."""
 
 import contextlib
+import io
 import os
 import tempfile
 import threading
@@ -11,8 +12,10 @@ import numpy as np
 from jaxtyping import Bool, Real
 from numpy.typing import ArrayLike
 
+from jaxcorr.io import tiff
 from jaxcorr.io.arrays import read_npy, read_pfm
-from jaxcorr.io.files import PathLike, atomic_write, read_bytes, suffix_among
+from jaxcorr.io.buckets import as_path
+from jaxcorr.io.files import PathLike, atomic_write, suffix_among
 
 _DEEP_SUFFIXES = (".png", ".tif", ".tiff", ".ppm", ".pgm")
 IMAGE_SUFFIXES = (*_DEEP_SUFFIXES, ".jpg", ".jpeg", ".bmp", ".webp")
@@ -47,6 +50,12 @@ def _decode(data: bytes, flags: int) -> np.ndarray | None:
     return image
 
 
+def _decode_picture(data: bytes, upright: bool = True) -> Real[np.ndarray, "H W *C"] | None:
+    """Grey or RGB, in the file's own type."""
+    image = _decode(data, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION))
+    return image if image is None or image.ndim == 2 else np.ascontiguousarray(image[..., 2::-1])
+
+
 def read_image(path: PathLike, *, upright: bool = True) -> Real[np.ndarray, "H W *C"]:
     """Reads PNG, JPEG, TIFF, PPM, BMP, WebP, PFM or `.npy`.
 
@@ -56,15 +65,22 @@ def read_image(path: PathLike, *, upright: bool = True) -> Real[np.ndarray, "H W
             cameras describe the pixels as stored.
 
     Returns:
-        Grey `(H, W)` or RGB `(H, W, 3)`, in the file's own type. Alpha is dropped. A `.npy` array is returned as is.
+        Grey `(H, W)` or RGB `(H, W, 3)`, in the file's own type. Alpha is dropped. A TIFF's other extra bands are kept,
+        up to 4 in all, and of several pages the first is read. A `.npy` array is returned as is.
     """
     if reader := {".npy": read_npy, ".pfm": read_pfm}.get(Path(path).suffix.lower()):
         return reader(path)
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
-    image = _decode(read_bytes(path), flags)
+    with as_path(path).open("rb") as file:
+        if not (start := file.read(4)):
+            raise ValueError(f"{path} is empty; save or copy it again.")
+        if start in tiff.SIGNATURES:
+            source = file if file.seekable() else io.BytesIO(start + file.read())
+            source.seek(0)
+            return tiff.read_tiff(source, path, upright=upright, convert=_decode_picture)
+        image = _decode_picture(start + file.read(), upright)
     if image is None:
         raise ValueError(f"{path} is cut off, damaged, over 2^30 pixels or not an image; save it again as PNG.")
-    return image if image.ndim == 2 else np.ascontiguousarray(image[..., 2::-1])
+    return image
 
 
 def nearest_pixels(old: tuple[int, ...], new: tuple[int, ...]) -> tuple[np.ndarray, ...] | None:
