@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Real
+from jaxtyping import Bool, Float, Real
 
 _ZOOMS = 1.01 ** np.arange(140)
 _UNTURNED = np.eye(3)
+_SLACK = 0.01  # In pixels, for rounding.
 
 
 class Lens(NamedTuple):
@@ -36,6 +37,21 @@ class Lens(NamedTuple):
         """For each pixel of a pinhole camera, x and y in the photo."""
         make = cv2.fisheye.initUndistortRectifyMap if self.fisheye else cv2.initUndistortRectifyMap
         return make(self.intrinsics, np.array(self.distortion), turn, pinhole, size[::-1], cv2.CV_32FC1)
+
+    def covers(
+        self, pinhole: Float[np.ndarray, "3 3"], size: tuple[int, int], turn: Any = _UNTURNED
+    ) -> Bool[np.ndarray, "H W"]:
+        """Which pixels of a pinhole camera, turned as for `remap`, lie in the photo and are not mirrored there.
+
+        Beyond the angles that it was fitted to, a distortion polynomial may fold back into the photo.
+        """
+        x, y = self._map(pinhole, size, turn)
+        inside = (np.minimum(x, y) >= -_SLACK) & (x <= self.size[1] - 1 + _SLACK) & (y <= self.size[0] - 1 + _SLACK)
+        with np.errstate(all="ignore"):  # Far outside, the polynomial overflows.
+            (x_down, x_across), (y_down, y_across) = np.gradient(x), np.gradient(y)
+            sound = inside & (x_across * y_down > x_down * y_across)
+        # A fit of the rational model often has a pole beside a zero. That spoils only a thin ring, which is let pass.
+        return cv2.morphologyEx(sound.view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)).view(bool)
 
     def pinhole(self) -> Float[np.ndarray, "3 3"]:
         """The intrinsics of the undistorted photo: its own, zoomed in until no blank border is left."""

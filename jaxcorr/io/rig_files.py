@@ -202,4 +202,6 @@ def read_stereo_pair(left: PathLike, right: PathLike, *calibration: PathLike) ->
         rectified = found.rectify(first, second)
     except ValueError as error:
         raise ValueError(f"{entries.source}: {error}") from None
-    return CalibratedPair(*rectified, f"Rectified the pair for {cameras}. The results are those of the new left image.")
+    zoom = rectified[2].intrinsics[0, 0] / found.left.intrinsics[0, 0]
+    note = f"Rectified the pair for {cameras}, at a zoom of {zoom:.2f}. The results are those of the new left image."
+    return CalibratedPair(*rectified, note)

@@ -78,6 +78,67 @@ def test_an_unrectified_pair_gives_metric_depth(capfd):
     assert io.read_image("new.png").shape[:2] == np.load("z.npy").shape == SIZE
 
 
+def seen_at(lens, rays):
+    """OpenCV's five-parameter model, written out."""
+    (x, y), (k1, k2, p1, p2, k3) = (rays[..., :2] / rays[..., 2:]).T, lens.distortion
+    r = x * x + y * y
+    radial = 1 + k1 * r + k2 * r**2 + k3 * r**3
+    bent = x * radial + 2 * p1 * x * y + p2 * (r + 2 * x * x), y * radial + p1 * (r + 2 * y * y) + 2 * p2 * x * y
+    return (np.stack([*bent, np.ones_like(x)], axis=-1) @ lens.intrinsics.T)[:, :2]
+
+
+# Chessboards that stayed near the middle give such terms. The last lens folds back inside its photo.
+@pytest.mark.parametrize(
+    "distortion", [(0.3, -2.5, 0.002, 0, 6), (-0.1, 1.5, 0, -0.003, -2), (-0.35, 0.1, 0, 0, 0), (-0.3, 1.2, 0, 0, -5)]
+)
+def test_rectifying_keeps_the_widest_view_with_level_rows_and_metric_depth(distortion):
+    size, photo_extent = (300, 400), np.array([399, 299])
+    lenses = [
+        io.Lens(size, np.array([[f, 0, cx], [0, 1.01 * f, cy], [0, 0, 1]]), distortion)
+        for f, cx, cy in ((300.0, 206, 146), (306.0, 197, 155))
+    ]
+    places = np.indices(size, np.float32)[::-1].transpose(1, 2, 0).copy()  # Each pixel holds its own x and y.
+    *sources, calibration = io.StereoRig(*lenses, R, T).rectify(places, places)
+
+    # Triangulating from the new images gives the distances of points that the lenses projected.
+    points = np.random.default_rng(0).uniform([-0.4, -0.4, 1.5], [0.5, 0.4, 3], (8, 3))
+    spots = seen_at(lenses[0], points), seen_at(lenses[1], points @ R.T + T)
+
+    def new_place(source, spot):
+        row, column = np.unravel_index(np.linalg.norm(source - spot, axis=-1).argmin(), size)
+        here, across, down = source[row, column], source[row, column + 8], source[row + 8, column]
+        return [column, row] + 8 * np.linalg.solve(np.c_[across - here, down - here], spot - here)
+
+    left, right = (np.array([new_place(s, spot) for spot in own]) for s, own in zip(sources, spots, strict=True))
+    np.testing.assert_allclose(left[:, 1], right[:, 1], atol=0.06)
+    depth = calibration.intrinsics[0, 0] * calibration.baseline / (left[:, 0] - right[:, 0])
+    found = depth * np.linalg.norm(np.c_[left, np.ones(8)] @ np.linalg.inv(calibration.intrinsics).T, axis=1)
+    np.testing.assert_allclose(found, np.linalg.norm(points, axis=1), rtol=3e-3)
+
+    # A blank border would repeat a place, and a fold would go back.
+    steps = [np.diff(source[::3, ::3, axis], axis=1 - axis) for source in sources for axis in (0, 1)]
+    assert min(step.min() for step in steps) > 0
+    if distortion[-1] > -3:  # It cannot grow, since it reaches two opposite edges of the photos.
+        low, high = np.min(sources, axis=(0, 1, 2)), np.max(sources, axis=(0, 1, 2))
+        assert np.maximum(low, photo_extent - high).min() < 4
+    else:  # The fold is at a tangent of 0.6, and the diagonal spans what both cameras see within that.
+        assert np.linalg.norm(photo_extent / 2 / calibration.intrinsics.diagonal()[:2]) == pytest.approx(0.58, abs=0.02)
+
+
+def test_a_rig_that_is_already_rectified_keeps_its_images():
+    lens, image = io.Lens(SIZE, K1), io.read_image("l.png")
+    left, _, calibration = io.StereoRig(lens, lens, np.eye(3), np.array([-0.1, 0, 0])).rectify(image, image)
+    np.testing.assert_array_equal(left, image)
+    np.testing.assert_allclose(calibration.intrinsics, K1)
+
+
+def test_cameras_that_look_apart_are_refused():
+    lens, turn = io.Lens(SIZE, K1), Rotation.from_rotvec([0, 0.9, 0])
+    with pytest.raises(ValueError, match="share too little"):
+        rig = io.StereoRig(lens, lens, turn.as_matrix(), (turn**0.5).apply([-0.1, 0, 0]))
+        rig.rectify(np.zeros(SIZE), np.zeros(SIZE))
+
+
 FORMS = {
     "two files": lambda: [opencv("in.yml", M1=K1, D1=D1, M2=K2, D2=D2), opencv("ex.yml", R=R, T=T, P1=np.eye(3, 4))],
     "xml": lambda: [opencv("a.xml", **RIG, image_width=128, image_height=96)],
