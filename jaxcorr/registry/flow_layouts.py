@@ -4,8 +4,10 @@ import numpy as np
 
 from jaxcorr.io.pytorch import EXTRAS
 from jaxcorr.registry.layouts import Layout
+from jaxcorr.registry.published_flow import PWCNET_WEIGHTS
 
 _QUIRKS = {"quirks": True}
+_CAFFE = {"caffe": True}
 
 _RAFT_BLOCKS = {r"stage(\d)_block(\d)": r"layer\1.\2"}
 _RAFT_GATES = {r"gru\.update": "gru.convz", r"gru\.reset": "gru.convr", r"gru\.candidate": "gru.convq"}
@@ -72,14 +74,22 @@ _PWCNET = {
     r"context_network\.flow": "dc_conv7",
 }
 _PWCNET_STEM = "conv1a.0.weight"
+_PWCNET_ORIGINAL = {"context": True, "align_corners": "never"}
 
-# The three differ in how they prepare images and enlarge the flow. Only the original has the unused `deconv2`.
+# They differ in how they prepare images and enlarge the flow. Only the original has the unused `deconv2`.
 PWCNET = (
+    Layout(  # These hold the original's weights. Those that ptlflow trains have the same keys, but read red first.
+        "ptlflow's copies of the original",
+        _PWCNET,
+        settings=_PWCNET_ORIGINAL,
+        bgr=_PWCNET_STEM,
+        files=tuple(PWCNET_WEIGHTS[name].sha256 for name in ("sintel", "things")),
+    ),
     Layout("ptlflow's pwcnet", _PWCNET, settings={"context": True, "align_corners": "always"}),
     Layout(
         "ptlflow's pwcnet_nodc", _PWCNET, settings={"context": False, "align_corners": "upsampling"}, bgr=_PWCNET_STEM
     ),
-    Layout("the original", _PWCNET, r"deconv2\.\w+", {"context": True, "align_corners": "never"}, bgr=_PWCNET_STEM),
+    Layout("the original", _PWCNET, r"deconv2\.\w+", _PWCNET_ORIGINAL, bgr=_PWCNET_STEM),
 )
 
 _HOURGLASS = {
@@ -101,7 +111,7 @@ _FLOWNET2 = _FLOWNETC | {
     r"^fusion_\w+": "flownetfusion",
     r"^(?!flownet)": "flownetc.",
 }
-FLOWNET2 = (Layout("ptlflow", _FLOWNET2, settings=_QUIRKS, marker="flownetfusion"),)
+FLOWNET2 = (Layout("flownet2-pytorch and ptlflow", _FLOWNET2, settings=_CAFFE, marker="flownetfusion"),)
 
 
 def _sequence(theirs: str, count: int) -> dict[str, str]:
@@ -129,7 +139,7 @@ _LITEFLOWNET = {
     r"^widen": "feat2_conv.0",
     **{rf"^(matching|subpixel|regularization){level}": rf"\1_nets.{5 - level}" for level in range(1, 6)},
 }
-LITEFLOWNET = (Layout("ptlflow", _LITEFLOWNET, settings=_QUIRKS, marker="subpixel_nets"),)
+LITEFLOWNET = (Layout("ptlflow", _LITEFLOWNET, settings=_CAFFE, marker="subpixel_nets"),)
 
 _IRR = {
     r"^pyramid\.level(\d)_conv": r"feature_pyramid_extractor.level\1.",

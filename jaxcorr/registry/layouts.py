@@ -58,6 +58,7 @@ class Layout:
         defaults: Arrays that a file may lack, by the project's keys.
         marker: A regular expression for the start of a key that all such files have. It saves time in the search
             for a file's method.
+        files: If it is only for certain files, which their keys do not tell from others: the starts of their SHA-256.
     """
 
     source: str
@@ -68,6 +69,7 @@ class Layout:
     edits: Mapping[str, Callable[[np.ndarray], np.ndarray]] = dataclasses.field(default_factory=dict)
     defaults: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     marker: str = ""
+    files: tuple[str, ...] = ()
 
     def key(self, ours: str) -> str:
         """The project's key for one of ours."""

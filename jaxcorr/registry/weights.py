@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from flax import traverse_util
 from jaxcorr import io
 from jaxcorr.io.buckets import as_path
 from jaxcorr.io.downloads import download
-from jaxcorr.io.files import PathLike
+from jaxcorr.io.files import PathLike, read_bytes
 from jaxcorr.models import BaseNetwork
 from jaxcorr.registry.layouts import OWN_LAYOUT, Layout, Mismatch, Shapes
 from jaxcorr.registry.table import Method, find_method, methods, suggest
@@ -99,9 +100,12 @@ def find_weights(method: Method, weights: PathLike | None, options: Mapping[str,
     return _import(method, path, options)
 
 
-def _best_layout(method: Method, file: io.WeightFile, options: Mapping[str, Any]) -> tuple[Layout, Shapes, Mismatch]:
+def _best_layout(
+    method: Method, file: io.WeightFile, options: Mapping[str, Any], sha256: str = ""
+) -> tuple[Layout, Shapes, Mismatch]:
     """The first layout that the file fits, or else the nearest."""
-    layouts = [*method.layouts, OWN_LAYOUT] if file.method is None else [Layout("jaxcorr", settings=file.settings)]
+    foreign = [layout for layout in method.layouts if not layout.files or sha256.startswith(layout.files)]
+    layouts = [*foreign, OWN_LAYOUT] if file.method is None else [Layout("jaxcorr", settings=file.settings)]
     fits = []
     for layout in layouts:
         settings = {name: method.check_option(name, value) for name, value in layout.settings.items()}
@@ -116,7 +120,8 @@ def _import(method: Method, path: Path, options: Mapping[str, Any]) -> Weights:
     file = io.read_weights(path)
     if file.method not in (None, method.name) and file.method in methods():
         raise ValueError(f"{path} holds weights of {file.method}, not of {method.name}; use that method.")
-    layout, needed, mismatch = _best_layout(method, file, options)
+    sha256 = hashlib.sha256(read_bytes(path)).hexdigest() if any(layout.files for layout in method.layouts) else ""
+    layout, needed, mismatch = _best_layout(method, file, options, sha256)
     if mismatch.size:
         hint = f" It fits {other}." if file.method is None and (other := _fitting(file)) else ""
         raise ValueError(

@@ -1,6 +1,9 @@
 """The networks against the PyTorch code: on published weights, and on drawn ones (see experiments/parity)."""
 
+import dataclasses
+import fnmatch
 import functools
+import hashlib
 import json
 from pathlib import Path
 
@@ -11,10 +14,12 @@ import safetensors.numpy
 from flax.traverse_util import unflatten_dict
 
 import jaxcorr
+from experiments.parity.caffe import ERROR_GAIN
 from experiments.parity.draw import draw_pair, draw_weights
 from jaxcorr import ops
 from jaxcorr.data import synthetic
-from jaxcorr.registry.weights import flatten
+from jaxcorr.registry import find_method
+from jaxcorr.registry.weights import find_weights, flatten
 
 METHODS = {
     "torchvision-raft_large": "raft",
@@ -37,6 +42,7 @@ PYRAMIDS = {
     "ptlflow-vcn": ("vcn", "matching6/unet/down1/first/offsets", "matching2/score/pixels", "fusion2/flow"),
     "ptlflow-dicl": ("dicl", "encoder/down7/conv", "scorer6/unit0/conv", "context2/flow"),
 }
+CAFFE = {"ptlflow-flownet2": "caffe-flownet2", "ptlflow-liteflownet": "caffe-liteflownet"}
 
 
 class Peer:
@@ -78,12 +84,24 @@ def test_same_parameters_and_flow_as_the_peer(case, tmp_path):
         assert peer.error({key: peer.weights[key][:, order]}) > 5e-3
 
 
+def error_against_caffe(estimator, case):
+    record, arrays = np.load(Path(__file__).parent / f"fixtures/{case}.npz"), flatten(estimator.variables)
+    for key in fnmatch.filter(arrays, "params/smoothing?/conv0/kernel"):
+        arrays[key] = arrays[key].at[:, :, 0].multiply(ERROR_GAIN)
+    flow = estimator.replace(variables=unflatten_dict(arrays, sep="/"))(*draw_pair(*record["size"])).flow
+    step = int(record["subsampling"])
+    return np.abs(flow[::step, ::step] - record["flow"]).max() / np.ptp(record["flow"])
+
+
 @pytest.mark.parametrize("case", PYRAMIDS)
 def test_the_pyramid_networks_give_their_peers_flow(case, tmp_path):
     peer = Peer(case, tmp_path)
     peer.method, (_, *kernels) = None, PYRAMIDS[case]
     estimator, pair, step = peer.load(), draw_pair(*peer.record["size"]), int(peer.record["subsampling"])
     peer.path.unlink()  # It has up to 650 MB.
+    if case in CAFFE:  # Such files run as their weights were trained, and as in ptlflow only on request.
+        assert error_against_caffe(estimator, CAFFE[case]) < 1e-4
+        estimator = estimator.replace(quirks=True)
     assert estimator.method.name == PYRAMIDS[case][0]
     assert sum(leaf.size for leaf in jax.tree.leaves(estimator.variables["params"])) == peer.record["parameters"]
 
@@ -117,6 +135,28 @@ def test_the_original_pwcnet_reads_blue_first_and_aligns_no_corners(tmp_path):
     original = {"deconv2.weight": np.zeros((2, 2, 4, 4)), "conv1a.0.weight": peer.weights["conv1a.0.weight"][:, ::-1]}
     assert peer.load(original).options["align_corners"] == "never"
     assert peer.error(original, align_corners="always") < 1e-3
+
+
+def test_ptlflows_copies_of_the_original_pwcnet_are_known_by_their_hash(tmp_path):
+    peer, method = Peer("ptlflow-pwcnet", tmp_path), find_method("pwcnet")
+    assert peer.load().options["align_corners"] == "always"
+    copies, *others = method.layouts
+    assert copies.files == (method.published["sintel"].sha256, method.published["things"].sha256)
+    copies = dataclasses.replace(copies, files=(hashlib.sha256(peer.path.read_bytes()).hexdigest()[:8],))
+    variables, settings, _ = find_weights(dataclasses.replace(method, layouts=(copies, *others)), peer.path, {})
+    assert settings["align_corners"] == "never"
+    red = flatten(variables)["params/pyramid/level1_conv0/kernel"][:, :, 0]
+    np.testing.assert_array_equal(red, peer.weights["conv1a.0.weight"][:, 2].transpose(1, 2, 0))
+
+
+@pytest.mark.parametrize("quirks", [False, True])
+def test_a_file_saved_before_the_option_caffe_runs_as_it_did(tmp_path, quirks):
+    arrays = flatten(Peer("ptlflow-liteflownet", tmp_path).load().variables)
+    jaxcorr.io.write_weights(
+        tmp_path / "a.safetensors", jaxcorr.io.WeightFile(arrays, "liteflownet", {"quirks": quirks})
+    )
+    options = jaxcorr.load(weights=tmp_path / "a.safetensors").options
+    assert (options["caffe"], options["quirks"]) == (False, quirks)
 
 
 @pytest.fixture(scope="module")
