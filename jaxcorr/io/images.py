@@ -83,6 +83,11 @@ def read_image(path: PathLike, *, upright: bool = True) -> Real[np.ndarray, "H W
     return image
 
 
+def as_rgb(image: Real[np.ndarray, "*B H W C"]) -> Real[np.ndarray, "*B H W 3"]:
+    """The colours of an image of 1 to 4 bands: its first three, or else its first as grey. It copies nothing."""
+    return np.broadcast_to(image[..., : 3 if image.shape[-1] >= 3 else 1], (*image.shape[:-1], 3))
+
+
 def nearest_pixels(old: tuple[int, ...], new: tuple[int, ...]) -> tuple[np.ndarray, ...] | None:
     """The index that resizes a map from `old` to `new` by nearest neighbours; None if their shapes are not alike."""
     if abs(new[0] - (scale := new[1] / old[1]) * old[0]) > max(scale, 1):
