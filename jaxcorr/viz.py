@@ -140,7 +140,7 @@ def show(pictures: Mapping[str, ArrayLike], *, columns: int = 3) -> None:
     for place, (title, image) in enumerate(zip(pictures, images, strict=True), start=1):
         values = image / np.iinfo(image.dtype).max if image.dtype.kind == "u" else image.astype(float)
         axes = plt.subplot(rows, columns, place)
-        axes.imshow(values.clip(0, 1), cmap="gray", vmin=0, vmax=1)
+        axes.imshow(values[..., : 3 if values.shape[2] > 2 else 1].clip(0, 1), cmap="gray", vmin=0, vmax=1)
         axes.set_title(title, parse_math=False)
         axes.set(xticks=[], yticks=[])
     plt.show()

@@ -24,7 +24,7 @@ def read_flow(path: PathLike) -> tuple[Float[np.ndarray, "H W 2"], Bool[np.ndarr
     suffix = suffix_among(path, FLOW_SUFFIXES, "a flow file")
     if suffix == ".png":
         stored = read_image(path, upright=False)
-        if stored.dtype != np.uint16 or stored.ndim != 3:
+        if stored.dtype != np.uint16 or stored.shape[2:] != (3,):
             raise ValueError(f"{path} is not KITTI flow, which is a 16-bit colour PNG. Is it a preview picture?")
         flow, valid = (stored[..., :2].astype(np.float32) - 32768) / 64, stored[..., 2] > 0
     else:

@@ -41,7 +41,8 @@ def resize_taps(
     """
     positions = np.arange(new) if positions is None else np.clip(positions, 0, new - 1)
     centres = positions * (old - 1) / max(new - 1, 1) if align_corners else (positions + 0.5) * old / new - 0.5
-    support = max(old / new, 1) if antialias else 1
+    spacing = (old - 1) / (new - 1) if align_corners and new > 1 else old / new
+    support = max(spacing, 1) if antialias else 1
     indices = np.floor(centres - support) + 1 + np.arange(math.ceil(2 * support))[:, None]
     weights = np.maximum(1 - np.abs(indices - centres) / support, 0) * ((indices >= 0) & (indices < old))
     return Taps(np.clip(indices, 0, old - 1).astype(np.int32), weights / weights.sum(axis=0))

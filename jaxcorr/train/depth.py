@@ -14,7 +14,7 @@ from jaxcorr.data import Dataset, Sample, Truth, augment, cards
 from jaxcorr.data.samples import generated_samples
 from jaxcorr.geometry import Views
 from jaxcorr.io.buckets import as_path
-from jaxcorr.io.images import nearest_pixels
+from jaxcorr.io.images import as_rgb, nearest_pixels
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry.inputs import check_views
 from jaxcorr.train.feed import Feed, check_crop
@@ -54,7 +54,7 @@ def _read_crop(crop: tuple[int, int], sources: int, sample: Sample, rng: np.rand
         np.r_[0, 1 + np.arange(sources) % (len(images) - 1)],
     )
     fields: Any = (
-        np.broadcast_to(np.asarray(images)[chosen, *window], (len(chosen), *crop, 3)),
+        as_rgb(np.asarray(images)[chosen, *window]),
         cameras.select(chosen),
         depth_range,
     )

@@ -15,6 +15,7 @@ from jaxcorr import geometry, io, losses, viz
 from jaxcorr.geometry import Camera, Views
 from jaxcorr.io.arrays import digest
 from jaxcorr.io.files import PathLike
+from jaxcorr.io.images import as_rgb
 from jaxcorr.io.mvsnet import DepthLine
 from jaxcorr.io.mvsnet_scenes import has_cams
 from jaxcorr.io.scenes import centre_of, resized_camera, seen_from
@@ -71,13 +72,13 @@ class Shot:
         size, group = (finer * self.size[0], finer * self.size[1]), [self, *self.neighbours[:SOURCES]]
         images, cameras = zip(*(self.scene.read(shot.view, size) for shot in group), strict=True)
         intrinsics: Any = np.stack([camera.intrinsics for camera in cameras]).astype(np.float32)
-        stack: Any = np.stack([np.broadcast_to(image, (*size, 3)) for image in images])
+        stack: Any = np.stack([as_rgb(image) for image in images])
         depth_range: Any = np.array(self.depth_range, np.float32)
         return Views(stack, self.cameras(group)._replace(intrinsics=intrinsics), depth_range)
 
     def image(self) -> Float[np.ndarray, "H W 3"]:
         """RGB in 0..1."""
-        return np.broadcast_to(self.scene.read(self.view, self.size)[0], (*self.size, 3))
+        return as_rgb(self.scene.read(self.view, self.size)[0])
 
 
 def _read_scene(folder: Path, camera_scale: float | None, **options: Any) -> io.Scene:

@@ -85,6 +85,17 @@ def test_what_pillow_saves_reads_as_it_shows_under_any_name(tmp_path, mode, comp
     np.testing.assert_allclose(found, expected, atol=tolerance)
 
 
+@pytest.mark.parametrize("bands", [2, 4])
+def test_a_scene_keeps_extra_bands_unless_its_photos_differ(scene_folder, bands):
+    for view in range(5):
+        image = io.read_image(file := scene_folder / f"images/{view:08d}.png")
+        tifffile.imwrite(file, image[..., [0, 1, 2, 0][:bands]], photometric="minisblack", planarconfig="contig")
+    assert io.read_scene(scene_folder).views(4).images.shape == (5, 60, 90, bands)
+    io.write_image(scene_folder / "images/00000000.png", image)
+    expected = image[..., [0, 0, 0] if bands == 2 else [0, 1, 2]] / 255
+    np.testing.assert_allclose(io.read_scene(scene_folder).views(4).images[0], expected, atol=1e-6)
+
+
 def test_inks_become_rgb(path):
     (inks := Image.frombytes("CMYK", (30, 20), BYTES[..., :4].tobytes())).save(path)
     np.testing.assert_allclose(io.read_image(path), np.array(inks.convert("RGB"), int), atol=1)
