@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from jaxcorr import geometry, ops
 from jaxcorr.geometry import Camera, Views
+from jaxcorr.geometry.sweep import depth_fraction
 from jaxcorr.ops import Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.cost_volumes import zncc_against
@@ -45,7 +46,7 @@ def refine_depth(
         Yao et al., "Recurrent MVSNet for High-resolution Multi-view Stereo Depth Inference", CVPR 2019, section 4.
     """
     images, (near, far) = ops.standard_grey(views.images), views.depth_range
-    start = (planes - 1) * ((near / depth - 1) / (near / far - 1) if inverse else (depth - near) / (far - near))
+    start = (planes - 1) * depth_fraction(near, far, depth, inverse=inverse)
     correlation = zncc_against(images[:1, ..., 0], window, 1e-4)
 
     def to_depth(label: Float[Array, "H W"]) -> Float[Array, "H W"]:

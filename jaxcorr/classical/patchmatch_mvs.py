@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxcorr import geometry, ops
 from jaxcorr.classical.slanted_planes import Cost, Level, Planes, Windows, search_planes
@@ -28,6 +28,7 @@ _NOISE = 1e-5  # A window whose variance is lower is flat.
 _GOOD_COST = 0.25  # At this cost, the trust in a source has fallen by a factor of e.
 _LEAST_TRUST = 0.03  # So that a source which was dropped for a wrong plane can come back.
 _MIN_CONFIDENCE = 0.55
+_OVERSHOOTS = (0.5, 1.5)  # In pixels of disparity.
 
 
 class _Source(NamedTuple):
@@ -80,9 +81,12 @@ def patchmatch_mvs(
     depth = (parallax / planes[0]).clip(near, far)
     # A match says little if the source barely moves, against the others or over the whole range.
     telling = (leverage * jnp.minimum(span[1] - span[0], 10)).clip(max=1)
-    agreement = (_select_views(costs, leverage) * (1 - costs) * telling).sum(axis=0)
+    trust = _select_views(costs, leverage)
+    agreement = (trust * (1 - costs) * telling).sum(axis=0)
     agreement = ops.box_filter((agreement * _continuity(planes))[..., None], 5)[..., 0]
-    confidence = jnp.where(geometry.seen_by_any(depth, cameras), agreement.clip(0, 1), 0)
+    measured = geometry.seen_by_any(depth, cameras) & geometry.inside_range(depth, jnp.stack([near, far]))
+    measured &= ~_better_outside(sources, windows, planes, trust, costs, span)
+    confidence = jnp.where(measured, agreement.clip(0, 1), 0)
     return OrientedDepthResult(depth, confidence, confidence > _MIN_CONFIDENCE, _normals(planes, reference))
 
 
@@ -141,6 +145,24 @@ def _costs(sources: _Source, windows: Windows, planes: Planes) -> Float[Array, "
         return jnp.where(seen, 1 - correlation.clip(0, 1), _UNSEEN_COST)
 
     return map_in_groups(source_cost, sources, 4)
+
+
+def _better_outside(
+    sources: _Source,
+    windows: Windows,
+    planes: Planes,
+    trust: Float[Array, "S H W"],
+    costs: Float[Array, "S H W"],
+    span: tuple[Array, Array],
+) -> Bool[Array, "H W"]:
+    """Where the planes match better just past the closer end of the range. A surface there settles near that end."""
+    end, outwards = (jnp.where(2 * planes[0] < span[0] + span[1], *pair) for pair in (span, (-1, 1)))
+
+    def gain(overshoot: Array) -> Float[Array, "H W"]:
+        moved = _costs(sources, windows, planes.at[0].set(end + outwards * overshoot))
+        return ops.box_filter((trust * (costs - moved)).sum(axis=0)[..., None], 5)[..., 0]
+
+    return lax.map(gain, jnp.array(_OVERSHOOTS, jnp.float32)).max(axis=0) > 0
 
 
 def _continuity(planes: Planes) -> Float[Array, "H W"]:

@@ -7,20 +7,20 @@ from jaxtyping import Array, Float, UInt8
 from jaxcorr import geometry, ops
 from jaxcorr.classical.sgm import SHORT_LIMIT, edge_weights, semi_global_matching
 from jaxcorr.geometry import Camera, Views
+from jaxcorr.geometry.photo_consistency import CHANCE_COST, plane_costs
+from jaxcorr.geometry.sweep import PEAK_WIDTH, count_seeing
 from jaxcorr.ops import Scalar, batched
 from jaxcorr.ops.barrier import materialize
-from jaxcorr.ops.cost_volumes import zncc_against
-from jaxcorr.ops.filters import weighted_sum, window_radius
-from jaxcorr.ops.loops import at_once, map_in_groups
-from jaxcorr.ops.median import sort_elementwise
+from jaxcorr.ops.filters import window_radius
+from jaxcorr.ops.loops import at_once
 from jaxcorr.results import DepthResult
 
 _BAND = 350_000  # At most about this many pixels are compared at a time, so that they stay in the cache.
-_COST_STEPS = 64  # One minus the correlation is counted in this many steps.
-_UNSEEN_COST = 0.7  # Between a good and a chance match, so that leaving a source's frame neither wins nor loses.
-_WORSE_HALF_WEIGHT = 0.4
-_MIN_MARGIN = 0.1
-_PEAK_WIDTH = 1 / 64  # Planes within this share of the range are part of the winner's minimum, and not its rivals.
+_MIN_MARGIN, _MIN_CORRELATION = 0.1, 0.34
+_MATCH, _SUPPORT = 9, 21  # The sides of the windows in which the match, and the depths around it, are judged.
+_PRECISION = 0.2  # Of a clean match, in planes.
+_OUTLIER = 0.1  # A larger relative error counts as this one.
+_HALF_CONFIDENCE = 0.01  # The relative error at which the confidence is one half.
 
 
 @batched
@@ -38,6 +38,9 @@ def plane_sweep(
 
     Costs are integers, in which a chance match is 64. They have no gradient.
 
+    A pixel is valid if a source sees it, its plane is a clear winner and not at an end of the range, and the images
+    correlate there. The confidence also falls with the relative error that the depths around it suggest.
+
     Args:
         views: The reference view and at least one source. Their exposures may differ.
         planes: How many depths to try. The result lies between them, by a parabola.
@@ -54,21 +57,43 @@ def plane_sweep(
     images, (near, far) = ops.standard_grey(views.images), views.depth_range
     reference, sources = views.cameras.select(0), views.cameras.select(slice(1, None))
     cost = _sweep(images, reference, sources, geometry.depth_planes(near, far, planes, inverse=inverse), window)
-    label, margin = choose_planes(cost, images[0], p1, p2, contrast)
-    depth = geometry.interpolate_depth(near, far, label / (planes - 1), inverse=inverse)
-    confidence = jnp.where(geometry.seen_by_any(depth, views.cameras), margin, 0)
-    return DepthResult(depth, confidence, confidence > _MIN_MARGIN)
+    label, margin, winner = choose_planes(cost, images[0], p1, p2, contrast)
+    depth, raw = (geometry.interpolate_depth(near, far, at / (planes - 1), inverse=inverse) for at in (label, winner))
+    residual = jnp.take_along_axis(jnp.moveaxis(cost, -1, 0), jnp.round(label).astype(int)[None], 0, mode="clip")[0]
+    correlation, seeing = 1 - _mean(residual / CHANCE_COST, _MATCH), count_seeing(depth, views.cameras)
+    measured = (seeing > 0) & geometry.inside_range(depth, views.depth_range, planes=planes, inverse=inverse)
+    step = (depth * (1 / near - 1 / far) if inverse else (far - near) / depth) / (planes - 1)
+    error = (_scatter(depth, raw) + _PRECISION * step) / jnp.sqrt(jnp.maximum(seeing, 1))
+    evidence = jnp.minimum(_mean(margin, _MATCH) / _MIN_MARGIN, correlation / _MIN_CORRELATION).clip(0, 1)
+    confidence = jnp.where(measured, evidence / (1 + error / _HALF_CONFIDENCE), 0)
+    return DepthResult(depth, confidence, measured & (margin > _MIN_MARGIN) & (correlation > _MIN_CORRELATION))
+
+
+def _mean(values: Float[Array, "H W"], size: int) -> Float[Array, "H W"]:
+    return ops.box_filter(values[..., None], size)[..., 0]
+
+
+def _scatter(depth: Float[Array, "H W"], raw: Float[Array, "H W"]) -> Float[Array, "H W"]:
+    """How far the depths around lie from the `raw` winners, as in noise, and from a plane, as at edges; relatively."""
+    noise = jnp.abs(depth / raw - 1).clip(max=_OUTLIER)
+    bend = jnp.abs(depth * _mean(1 / depth, _SUPPORT) - 1).clip(max=_OUTLIER)  # On a plane, inverse depth is linear.
+    return _mean(noise + bend / 2, _SUPPORT)
 
 
 @batched
 def choose_planes(
     cost: UInt8[Array, "H W D"], grey: Float[Array, "H W 1"], p1: Scalar, p2: Scalar, contrast: Scalar, median: int = 9
-) -> tuple[Float[Array, "H W"], Float[Array, "H W"]]:
-    """The end of a sweep: SGM, the best plane and a `median`. It returns fractional planes, and their margins."""
+) -> tuple[Float[Array, "H W"], Float[Array, "H W"], Float[Array, "H W"]]:
+    """The end of a sweep: SGM, the best plane and a `median`.
+
+    Returns:
+        Fractional planes, their margins, and the planes before the median.
+    """
     jumps = jnp.maximum(p2 * edge_weights(grey, contrast), p1)
     total = semi_global_matching(cost, p1, jumps, limit=SHORT_LIMIT)
-    label = ops.median_filter(ops.winner_take_all(total)[..., None], median, separable=True)[..., 0]
-    return label, ops.margin_confidence(total, label, radius=max(round(_PEAK_WIDTH * cost.shape[-1]), 1))
+    winner = ops.winner_take_all(total)
+    label = ops.median_filter(winner[..., None], median, separable=True)[..., 0]
+    return label, ops.margin_confidence(total, label, radius=max(round(PEAK_WIDTH * cost.shape[-1]), 1)), winner
 
 
 def _sweep(
@@ -84,27 +109,8 @@ def _sweep(
         top = jnp.clip(first - margin, 0, height - span)
         camera = geometry.crop_camera(reference, jnp.array([0.0, 1.0]) * top)
         homographies = geometry.plane_homography(camera, sources, depths[:, None])
-        costs = _costs(lax.dynamic_slice_in_dim(images[0, ..., 0], top, span), others, homographies, window)
+        costs = plane_costs(lax.dynamic_slice_in_dim(images[0, ..., 0], top, span), others, homographies, window)
         return lax.dynamic_update_slice_in_dim(volume, lax.dynamic_slice_in_dim(costs, first - top, rows, 1), first, 1)
 
     volume = jnp.zeros((len(depths), height, width), jnp.uint8)
     return jnp.moveaxis(lax.fori_loop(0, -(-height // rows), add_band, volume), 0, -1)
-
-
-def _costs(
-    own: Float[Array, "h W"], others: Float[Array, "S H W 1"], homographies: Float[Array, "D S 3 3"], window: int
-) -> UInt8[Array, "D h W"]:
-    """One plane and one source at a time."""
-    correlation = zncc_against(own[None], window, 1e-5)
-
-    def source_cost(source: tuple[Float[Array, "H W 1"], Float[Array, "3 3"]]) -> Float[Array, "h W"]:
-        warped, seen = geometry.warp_homography(*source, (own.shape[0], own.shape[1]), fill=None)
-        return materialize(jnp.where(seen, 1 - correlation(materialize(warped)[None, ..., 0]), _UNSEEN_COST))
-
-    def plane_cost(homographies: Float[Array, "S 3 3"]) -> UInt8[Array, "h W"]:
-        # A source that cannot see the point matches badly, so at each pixel the worse half counts for less.
-        costs = sort_elementwise(list(map_in_groups(source_cost, (others, homographies), 4)))
-        weights = [1 if 2 * rank < len(costs) else _WORSE_HALF_WEIGHT for rank in range(len(costs))]
-        return materialize(jnp.round(weighted_sum(weights, costs) * (_COST_STEPS / sum(weights))).astype(jnp.uint8))
-
-    return map_in_groups(plane_cost, homographies, 4)

@@ -27,6 +27,7 @@ from jaxcorr.geometry.rigid import rigid_motion
 from jaxcorr.geometry.sweep import (
     Views,
     depth_planes,
+    inside_range,
     interpolate_depth,
     plane_homography,
     plane_sweep_volume,
@@ -53,6 +54,7 @@ __all__ = [
     "disparity_to_depth",
     "epipolar_distance",
     "fundamental_matrix",
+    "inside_range",
     "interpolate_depth",
     "motion_field",
     "plane_homography",

@@ -4,11 +4,14 @@ from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Real
+from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxcorr.geometry.cameras import Camera, divide, invert_intrinsics, matmul, relative_pose, transform
 from jaxcorr.ops import Scalar, batched, inside, sample_at
 from jaxcorr.ops.barrier import materialize
+
+PEAK_WIDTH = 1 / 64
+"""Depths within this share of the range belong to one minimum of the matching cost."""
 
 
 class Views(NamedTuple):
@@ -34,6 +37,39 @@ def interpolate_depth(
 ) -> Float[Array, "..."]:
     """The depth at a `fraction` of the way from `near` (0) to `far` (1), measured in inverse depth or in depth."""
     return 1 / ((1 - fraction) / near + fraction / far) if inverse else (1 - fraction) * near + fraction * far
+
+
+def depth_fraction(
+    near: float | Float[Array, "..."],
+    far: float | Float[Array, "..."],
+    depth: Float[Array, "..."],
+    *,
+    inverse: bool = True,
+) -> Float[Array, "..."]:
+    """How far along from `near` (0) to `far` (1) a depth lies: the inverse of `interpolate_depth`."""
+    return (depth - near) / (far - near) * (far / depth if inverse else 1)
+
+
+@batched
+def inside_range(
+    depth: Float[Array, "H W"], depth_range: Float[Array, "2"], *, planes: int | None = None, inverse: bool = True
+) -> Bool[Array, "H W"]:
+    """False on the end planes of a search, where the cost may go on falling, and the surface lie anywhere beyond.
+
+    Noise scatters the depths of such a surface, so each end takes up a 64th of the range, and at least half a plane.
+
+    Args:
+        depth: What the search found.
+        depth_range: The nearest and the farthest depth that it tried.
+        planes: How many it tried, unless it was continuous.
+        inverse: Whether they were spaced evenly in inverse depth.
+
+    Examples:
+        >>> inside_range(jnp.array([[1.0, 2.0, 3.99, 9.0]]), jnp.array([1.0, 4.0])).tolist()
+        [[False, True, False, False]]
+    """
+    fraction = depth_fraction(depth_range[0], depth_range[1], depth, inverse=inverse)
+    return jnp.minimum(fraction, 1 - fraction) > max(PEAK_WIDTH, 0.5 / max(planes - 1, 1) if planes else 0)
 
 
 @batched
@@ -154,8 +190,14 @@ def plane_sweep_volume(
 @batched
 def seen_by_any(depth: Float[Array, "H W"], cameras: Annotated[Camera, "V"]) -> Bool[Array, "H W"]:
     """Whether the point of each pixel of the first camera is in the frame of another. Occlusion is not looked at."""
+    return count_seeing(depth, cameras) > 0
+
+
+@batched
+def count_seeing(depth: Float[Array, "H W"], cameras: Annotated[Camera, "V"]) -> Int[Array, "H W"]:
+    """How many other cameras have the point of each pixel of the first in their frame."""
 
     def seen_by(source: Camera) -> Bool[Array, "H W"]:
         return warp_by_depth(depth[..., None], cameras.select(0), source, depth[..., None])[1][..., 0]
 
-    return jax.lax.map(seen_by, cameras.select(slice(1, None))).any(axis=0)
+    return jax.lax.map(seen_by, cameras.select(slice(1, None))).sum(axis=0)

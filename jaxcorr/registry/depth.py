@@ -56,6 +56,8 @@ class DepthEstimator(Estimator, task="mvs"):
         maps = jnp.stack([depth, prediction.extras.get("confidence", jnp.ones_like(depth))], axis=-1)
         depth, confidence = jnp.unstack(ops.resize(maps, size, antialias=False), axis=-1)
         depth = depth.clip(*views.depth_range)  # A learned residual can leave the range.
-        seen = geometry.seen_by_any(depth, views.cameras)
-        confidence = jnp.where(seen, confidence.clip(0, 1), 0)
-        return DepthResult(depth, confidence, seen & (confidence >= model.min_confidence))
+        spacing = {name: getattr(model, name) for name in ("planes", "inverse") if hasattr(model, name)}
+        inside = geometry.inside_range(depth, views.depth_range, **spacing)
+        measured = inside & geometry.seen_by_any(depth, views.cameras)
+        confidence = jnp.where(measured, confidence.clip(0, 1), 0)
+        return DepthResult(depth, confidence, measured & (confidence >= model.min_confidence))

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxcorr import geometry, layers, ops
 from jaxcorr.geometry import Camera, Views
+from jaxcorr.geometry.sweep import depth_fraction
 from jaxcorr.models.mvs.network import DepthNetwork, range_ends
 from jaxcorr.results import Prediction
 
@@ -32,7 +33,7 @@ class Ruler(NamedTuple):
 
     def place(self, depth: Float[Array, "... h w"]) -> Float[Array, "... h w"]:
         """The place of a depth."""
-        return (depth - self.near) / (self.far - self.near) * (self.far / depth if self.inverse else 1)
+        return depth_fraction(self.near, self.far, depth, inverse=self.inverse)
 
     def between(self, low: Array, high: Array, count: int) -> Float[Array, "*B h w D"]:
         """Evenly spaced places. They may leave the range, but reach neither the camera nor infinity."""

@@ -183,7 +183,7 @@ class LearnedSweep(DepthNetwork):
         """The fractional plane of each pixel of the image, and the confidence."""
         cost = _COST_FLOOR + _COST_STEPS * (logits.max(axis=-1, keepdims=True) - logits)
         cost, grey = jnp.round(cost).clip(0, 255).astype(jnp.uint8), ops.standard_grey(_halve(image))
-        label, margin = choose_planes(cost, grey, self.p1, self.p2, self.contrast, 3)
+        label, margin, _ = choose_planes(cost, grey, self.p1, self.p2, self.contrast, 3)
         label = -ops.fill_holes(-label, margin > _MIN_MARGIN)  # Like disparity, the negative falls with distance.
         label = ops.guided_median(label, grey, margin + 0.05, size=7)
         # SGM makes stairs of a slanted surface.
