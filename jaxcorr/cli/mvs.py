@@ -28,6 +28,13 @@ def mvs(
     dynamic: Annotated[
         bool, typer.Option("--dynamic", help="Count each view by how closely it confirms a point.")
     ] = False,
+    depth_range: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="NEAR FAR",
+            help="The depths to search, in the cameras' unit; by default from the cam files, or the points and photos.",
+        ),
+    ] = None,
     depth_line: options.DepthLine = None,
     camera_scale: options.CameraScale = None,
     sparse: options.Sparse = False,
@@ -37,14 +44,17 @@ def mvs(
 ) -> None:
     """Find a depth map for each photo of a scene, and fuse them into a point cloud."""
     from jaxcorr import io, reconstruct
+    from jaxcorr.io.depth_ranges import check_depth_range
 
     estimator = options.load_estimator("mvs", method, weights, settings)
     if output.resolve() == folder.resolve():
         raise ValueError(f"{output} is the scene itself, whose depths/ is for the true depth; choose another folder.")
     reading = options.given(max_size=max_size, depth_line=depth_line, camera_scale=camera_scale, photos=photos)
+    if depth_range:  # Before the long search for cameras.
+        reading["depth_range"] = check_depth_range(depth_range)
     if io.has_cameras(folder):
         scene = io.read_scene(folder, **reading)
-    elif unfit := sorted(reading.keys() - {"max_size"}):
+    elif unfit := sorted(reading.keys() - {"max_size", "depth_range"}):
         raise ValueError(f"{folder} has no cameras, so --{unfit[0].replace('_', '-')} does not apply; leave it out.")
     else:
         with working("Finding the cameras by structure from motion"):
@@ -87,6 +97,8 @@ def mvs(
         )
     except ValueError as error:
         raise ValueError(f"{error} {ply} is still that of an earlier run." if ply.exists() else error) from None
+    if fault := maps.range_fault(chosen):
+        tell(f"Warning: The cloud lacks part of the scene, since {fault}.")
     io.write_ply(ply, cloud.points, cloud.colors, normals=cloud.normals)
     io.write_image(picture, reconstruct.cloud_picture(cloud, scene.photo(chosen[0]).camera))
     removed = ", ".join(f"{count:,} {name}" for name, count in cloud.removed.items())

@@ -1,5 +1,6 @@
-"""Matching two small calibrated images when nothing is known of the depth."""
+"""Matching small calibrated images when nothing is known of the depth."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
@@ -7,13 +8,16 @@ from jaxtyping import Array, Bool, Float
 from jaxcorr import ops
 from jaxcorr.geometry.cameras import Camera, relative_pose, subsample_camera
 from jaxcorr.geometry.fusion import compare_depths
-from jaxcorr.geometry.sweep import depth_planes, warp_by_depth
+from jaxcorr.geometry.photo_consistency import CHANCE_COST, plane_costs
+from jaxcorr.geometry.sweep import PEAK_WIDTH, Views, depth_fraction, depth_planes, plane_homography, warp_by_depth
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.cost_volumes import zncc_against
 
 _NEAREST = 0.5  # In baselines. Nearer, the two would see a surface from sides too different to match.
 _WINDOW, _LEAST_CORRELATION = 7, 0.7
 _CROWD = 0.6
+_GOOD_COST, _CLEAR_LEAD = 0.4 * CHANCE_COST, 0.12 * CHANCE_COST
+_PATCH = 7
 
 
 def _shared_range(first: Camera, second: Camera, size: tuple[int, ...]) -> tuple[Array, Array]:
@@ -58,3 +62,33 @@ def probe_depth(
     )
     agrees = compare_depths(*forward, camera1, *backward, camera2, pixels=1.5, tolerance=0.1).agrees
     return forward[0], agrees & (ops.box_filter(agrees[..., None].astype(jnp.float32), 9)[..., 0] > _CROWD)
+
+
+@ops.batched
+def probe_range(
+    views: Views, *, planes: int = 192
+) -> tuple[Float[Array, "H W"], Bool[Array, "H W"], Bool[Array, "H W"]]:
+    """Tests the range of small views against a sweep over all that their cameras see, up to the horizon.
+
+    Returns:
+        A rough depth; where it belongs to a patch that matches well; and where, moreover, no depth within the range
+        matches nearly as well. So plain or repeating texture never speaks against the range.
+    """
+    images, (near, far) = ops.standard_grey(views.images), views.depth_range
+    reference, sources = views.cameras.select(0), views.cameras.select(slice(1, None))
+    nearest, farthest = jax.vmap(lambda source: _shared_range(reference, source, images.shape[1:3]))(sources)
+    depths = depth_planes(jnp.median(nearest), 4 * farthest.max(), planes)
+    cost = plane_costs(images[0, ..., 0], images[1:], plane_homography(reference, sources, depths[:, None]), _WINDOW)
+
+    fractions = depth_fraction(near, far, depths)
+    inside = jnp.minimum(fractions, 1 - fractions) > PEAK_WIDTH - jnp.abs(fractions[1] - fractions[0]) / 2
+    best, best_inside = (
+        ops.box_filter(volume.min(axis=0)[..., None].astype(jnp.float32), 3)[..., 0]
+        for volume in (cost, jnp.where(inside[:, None, None], cost, CHANCE_COST))
+    )
+    label = ops.winner_take_all(jnp.moveaxis(cost, 0, -1), fit=None)
+    surface = ops.median_filter(label[..., None], _PATCH, separable=True)[..., 0]
+    matched = (best < _GOOD_COST) & (jnp.abs(label - surface) <= 1) & (label > 0)
+    masks = jnp.stack([matched, matched & (best < best_inside - _CLEAR_LEAD)], axis=-1)
+    masks &= ops.box_filter(masks.astype(jnp.float32), _PATCH) > 0.8
+    return depths[label.astype(int)], masks[..., 0], masks[..., 1]

@@ -43,7 +43,7 @@ def read_colmap_scene(folder: Path, files: list[Path], photo_folder: Path | None
 
     observed = np.concatenate([shot.points for shot in model.shots])
     has_points = 2 * np.isin(observed, model.point_ids).sum() > len(observed)  # Of a cut-off file, too few are left.
-    plans, photos = plan_views(model) if has_points else [NO_PLAN] * len(images), {}
+    plans, photos = plan_views(model, pinholes) if has_points else [NO_PLAN] * len(images), {}
     for view, (shot, image, (sources, depth_range)) in enumerate(zip(model.shots, images, plans, strict=True)):
         fields: Any = pinholes[shot.lens], shot.rotation, shot.translation
         photos[view] = Photo(image, Camera(*fields), depth_range, sources, lens=model.lenses[shot.lens])

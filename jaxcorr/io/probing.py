@@ -9,8 +9,9 @@ from jaxtyping import Float
 
 from jaxcorr import geometry
 from jaxcorr.geometry import Camera
+from jaxcorr.io.depth_ranges import FoundRange
 from jaxcorr.io.scenes import Scene, centre_of, seen_from
-from jaxcorr.io.sparse import NO_PLAN, plan_view
+from jaxcorr.io.sparse import NO_PLAN, rank_sources
 
 _SIZE = (160, 160)  # One for all photos, so that the match compiles once.
 _PARTNERS = (0, 1, 3, 7, 15)  # By their rank in distance. In a video, the nearest frames show too little parallax.
@@ -58,7 +59,7 @@ def plan_by_matching(scene: Scene, file: Path) -> Scene:
             x, y, z = (intrinsics @ (rotations @ few.T + translations[..., None])).swapaxes(0, 1)
             others, seen = np.nonzero((x > 0) & (y > 0) & (x < _SIZE[1] * z) & (y < _SIZE[0] * z))
             depths = points @ rotations[view, 2] + translations[view, 2]
-            sources, depth_range = plan_view(centres, view, few[seen], others, depths)
+            sources, depth_range = rank_sources(centres, view, few[seen], others), FoundRange.around(depths, depths[:0])
         photos[view] = photo._replace(sources=sources, depth_range=depth_range)
     if not any(photo.sources for photo in photos.values()):
         raise ValueError(

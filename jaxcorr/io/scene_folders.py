@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 
 from jaxcorr.io.colmap_scenes import find_colmap, read_colmap_scene
+from jaxcorr.io.depth_ranges import DepthRange, check_depth_range
 from jaxcorr.io.files import PathLike
 from jaxcorr.io.middlebury_scenes import find_par, read_middlebury_scene
 from jaxcorr.io.mvsnet import DepthLine
@@ -27,6 +28,7 @@ def read_scene(
     depth_line: DepthLine = "auto",
     camera_scale: float | None = None,
     photos: PathLike | None = None,
+    depth_range: DepthRange | None = None,
 ) -> Scene:
     """Reads a scene in MVSNet's layout, or else photos with a COLMAP model, or else with Middlebury's `_par.txt`.
 
@@ -38,6 +40,8 @@ def read_scene(
             describe. By default it is 1, unless the principal point shows otherwise; then the depth maps' size must
             explain it.
         photos: For a COLMAP model: the folder of its photos, if that is elsewhere.
+        depth_range: The nearest and the farthest depth to search in every view, in the unit of the cameras. By default
+            each view has that of its cam file, or else one that holds the points in its frame.
     """
     if not has_cameras(folder := Path(folder)):
         raise ValueError(
@@ -49,6 +53,7 @@ def read_scene(
         raise ValueError(f"max_size must be at least 1, got {max_size}.")
     if camera_scale is not None and not 0 < camera_scale < math.inf:
         raise ValueError(f"The camera scale must be above 0, got {camera_scale}.")
+    depth_range = None if depth_range is None else check_depth_range(depth_range)
 
     def refuse(kind: str, **given: object) -> None:
         if names := [name.replace("_", " ") for name, value in given.items() if value not in (None, "auto")]:
@@ -63,6 +68,12 @@ def read_scene(
     else:
         refuse("a _par.txt", depth_line=depth_line, folder_of_photos=photos)
         scene = read_middlebury_scene(folder, find_par(folder) or folder, camera_scale)
+    if depth_range:
+        ranged = {view: photo._replace(depth_range=depth_range) for view, photo in scene.photos.items()}
+        note = (
+            f"Every view is searched from {depth_range[0]:g} to {depth_range[1]:g}, as asked, whatever the scene says."
+        )
+        scene = dataclasses.replace(scene, photos=ranged, notes=(*scene.notes, note))
     sizes = [photo.lens.size for photo in scene.photos.values() if photo.lens]
     if max_size and (longest := max(map(max, sizes or [scene.read(min(scene.photos))[0].shape[:2]]))) > max_size:
         note = (

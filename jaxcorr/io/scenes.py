@@ -14,7 +14,7 @@ from jaxtyping import Float, Real
 from jaxcorr import geometry
 from jaxcorr.geometry import Camera, Views
 from jaxcorr.io.files import by_lower_name
-from jaxcorr.io.images import read_image, reduced_size
+from jaxcorr.io.images import as_rgb, read_image, reduced_size
 from jaxcorr.io.lenses import Lens
 
 
@@ -24,7 +24,8 @@ class Photo(NamedTuple):
     Attributes:
         image: The file.
         camera: For the pixels as stored, or with a `lens` that distorts, as undistorted.
-        depth_range: The nearest and the farthest depth to search.
+        depth_range: The nearest and the farthest depth to search. If it was found and not stated, then
+            `reconstruct.DepthMaps` widens it to what the images show.
         sources: The ids of the views to match it with, best first.
         truth: The file of its true depth, if there is one.
         lens: What it was taken with, where the scene tells more than the camera does.
@@ -104,9 +105,9 @@ class Scene:
         _, *others = self._group(view, sources)
         size = (first := self.read(view))[0].shape[:2]
         images, cameras = zip(first, *(self.read(other, size) for other in others), strict=True)
-        channels = max(image.shape[2] for image in images)
+        alike = len({image.shape[2] for image in images}) == 1
         fields: list[Any] = [np.stack(field) for field in zip(*cameras, strict=True)]
-        stack: Any = np.stack([np.broadcast_to(image, (*size, channels)) for image in images])
+        stack: Any = np.stack([image if alike else as_rgb(image) for image in images])
         depth_range: Any = np.array(self.photos[view].depth_range)
         return Views(stack, Camera(*fields), depth_range)
 

@@ -1,16 +1,17 @@
 """Choosing each photo's source views and depth range from the sparse points of structure from motion."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxcorr.io.colmap import Model
+from jaxcorr.io.depth_ranges import FoundRange, surface_depths
 
 _BEST_ANGLE, _NARROWER, _WIDER = 8.0, 2.0, 15.0  # In degrees: the peak of a point's score, and its spread on each side.
 _LEAST_ANGLE = 0.3
-_MARGIN = 0.2  # Of the span in inverse depth, on each side. The points do not reach every surface.
 _MAX_SOURCES = 20
+_MOST_POINTS = 100_000  # Of a larger model, only so many are projected into every view.
 
 Plan = tuple[tuple[int, ...], tuple[float, float]]
 """A view's sources from the best down, and its depth range."""
@@ -18,20 +19,10 @@ Plan = tuple[tuple[int, ...], tuple[float, float]]
 NO_PLAN: Plan = (), (1.0, 2.0)
 
 
-def _depth_range(depths: Float[np.ndarray, " N"]) -> tuple[float, float]:
-    near, far = 1 / np.percentile(depths, (1, 99))
-    margin = max(_MARGIN * (near - far), 0.05 * near, near / (1 + len(depths)))  # A few points say little.
-    return float(1 / (near + margin)), float(1 / max(far - margin, far / 2))
-
-
-def plan_view(
-    centres: Float[np.ndarray, "V 3"],
-    view: int,
-    points: Float[np.ndarray, "K 3"],
-    others: Int[np.ndarray, " K"],
-    depths: Float[np.ndarray, " N"],
-) -> Plan:
-    """From the `depths` of a view's points, and from those `points` once for each of the `others` that sees them.
+def rank_sources(
+    centres: Float[np.ndarray, "V 3"], view: int, points: Float[np.ndarray, "K 3"], others: Int[np.ndarray, " K"]
+) -> tuple[int, ...]:
+    """A view's sources from the best down, from its `points`, each listed once for each of the `others` that sees it.
 
     A source scores for every point that it shares, most where their rays meet at a moderate angle. Only angles and
     ratios count, so the scene's scale does not matter.
@@ -44,11 +35,14 @@ def plan_view(
     spread = np.where(angles < _BEST_ANGLE, _NARROWER, _WIDER)
     scores = np.bincount(others, (angles > _LEAST_ANGLE) * np.exp(-(((angles - _BEST_ANGLE) / spread) ** 2) / 2))
     best = np.argsort(-scores, kind="stable")[: min(np.count_nonzero(scores), _MAX_SOURCES)]
-    return tuple(best.tolist()), _depth_range(depths)
+    return tuple(best.tolist())
 
 
-def plan_views(model: Model) -> Iterator[Plan]:
-    """`plan_view` for each photo. One that sees no point has no source."""
+def plan_views(model: Model, pinholes: Mapping[int, Float[np.ndarray, "3 3"]]) -> Iterator[Plan]:
+    """Each photo's sources, and a range that also holds the surfaces which only other photos matched.
+
+    One that matched no point has no source. `pinholes` has the intrinsics of each lens, undistorted.
+    """
     centres = np.array([-shot.rotation.T @ shot.translation for shot in model.shots])
     places = [np.searchsorted(model.point_ids, shot.points) for shot in model.shots]
     padded = np.append(model.point_ids, -1)
@@ -56,7 +50,7 @@ def plan_views(model: Model) -> Iterator[Plan]:
     # The photos that see each point, as one list in the order of the points.
     observers = np.repeat(np.arange(len(seen)), list(map(len, seen)))[np.argsort(np.concatenate(seen), kind="stable")]
     counts = np.bincount(np.concatenate(seen), minlength=len(model.points))
-    ends = np.cumsum(counts)
+    ends, points = np.cumsum(counts), model.points[:: -(-len(model.points) // _MOST_POINTS)]
 
     for view, (shot, own) in enumerate(zip(model.shots, seen, strict=True)):
         depths = model.points[own] @ shot.rotation[2] + shot.translation[2]
@@ -64,4 +58,6 @@ def plan_views(model: Model) -> Iterator[Plan]:
             yield NO_PLAN
             continue
         others = observers[np.repeat(ends[own] - np.cumsum(counts[own]), counts[own]) + np.arange(counts[own].sum())]
-        yield plan_view(centres, view, model.points[np.repeat(own, counts[own])], others, depths[depths > 0])
+        sources = rank_sources(centres, view, model.points[np.repeat(own, counts[own])], others)
+        projected = (points @ shot.rotation.T + shot.translation) @ pinholes[shot.lens].T
+        yield sources, FoundRange.around(depths[depths > 0], surface_depths(projected, model.lenses[shot.lens].size))

@@ -10,6 +10,7 @@ from jaxtyping import Float, UInt8
 
 from jaxcorr import geometry, ops
 from jaxcorr.geometry import Camera
+from jaxcorr.io.images import as_rgb
 from jaxcorr.io.scenes import centre_of, seen_from
 from jaxcorr.reconstruct.depth_maps import DepthMaps
 from jaxcorr.reconstruct.programs import ProgramLimit
@@ -20,7 +21,8 @@ _FLAT = 1 / 255  # A window that varies by less than this share of the brightest
 _CROWD = 0.65
 _FULL_VOTE = 0.9  # The paper of the dynamic check asks for 1.8 in all.
 _FILTERS = {
-    "photometric": "the photos have no texture there, or the method did not trust its matches; check the cameras",
+    "photometric": "the photos have no texture there, or the method did not trust its matches; check the cameras and "
+    "the depth range",
     "geometric": "the depth maps do not agree; check the cameras, lower --agreeing, or leave out --dynamic",
     "visibility": "more views contradict the points than support them; check the cameras",
 }
@@ -104,7 +106,7 @@ class _Fusion:
             np.unpackbits(self.covered.pop(view)).reshape(keep.shape) > 0 if view in self.covered else keep & False
         )
         removed["duplicate"], keep = np.count_nonzero(keep & covered), keep & ~covered
-        colors = np.broadcast_to(image, (*image.shape[:2], 3))[keep[: image.shape[0], : image.shape[1]]]
+        colors = as_rgb(image)[keep[: image.shape[0], : image.shape[1]]]
         colors = np.rint(255 * colors.clip(0, 1)).astype(np.uint8)
         return Cloud(centre + unit * np.asarray(points)[keep].astype(float), colors, np.asarray(normals)[keep], removed)
 
@@ -136,7 +138,6 @@ def fuse(
     cloud = Cloud(*(np.concatenate(field) for field in zip(*parts, strict=True)), removed=dict(removed))
     if not len(cloud.points):
         last = next(name for name in reversed(_FILTERS) if removed[name])
-        raise ValueError(
-            f"No point is left: the {last} filter removed the last {removed[last]}, since {_FILTERS[last]}."
-        )
+        cause = maps.range_fault(views) or _FILTERS[last]
+        raise ValueError(f"No point is left: the {last} filter removed the last {removed[last]}, since {cause}.")
     return cloud

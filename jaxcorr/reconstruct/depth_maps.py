@@ -3,7 +3,7 @@
 import collections
 import functools
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,12 +13,17 @@ from jaxtyping import Bool, Float
 
 from jaxcorr import io, viz
 from jaxcorr.io.arrays import digest
+from jaxcorr.io.depth_ranges import FoundRange
 from jaxcorr.io.files import PathLike, atomic_write
 from jaxcorr.reconstruct.programs import ProgramLimit
+from jaxcorr.reconstruct.ranges import describe_missed, estimate_whole_scene
 from jaxcorr.registry import Estimator
 from jaxcorr.registry.devices import spread
 
 FORMAT_VERSION = 1
+
+_REVISION = 2  # Of what our own code makes of the same inputs. Records without one have end planes that are valid.
+_SUSPECTS = 3
 
 
 class Files(NamedTuple):
@@ -62,7 +67,10 @@ class DepthMaps:
             raise ValueError(f"{other} is not from an earlier run, and would be replaced; choose another folder.")
 
     def compute(self, estimator: Estimator, view: int, *, sources: int = 4, sparse: bool = False) -> bool:
-        """Writes a view's files, and returns True; unless these very inputs and settings have already made them."""
+        """Writes a view's files, and returns True; unless these very inputs and settings have already made them.
+
+        A depth range that the scene states is kept to. One that was found is widened to what the images show.
+        """
         self.check_own(view)
         views, files = self.scene.views(view, sources), self.files(view)
         origin = {
@@ -71,6 +79,11 @@ class DepthMaps:
             "options": estimator.options | {"sparse": sparse},
             "inputs": digest(jax.tree.leaves((views, estimator.variables))),
         }
+        found = given if isinstance(given := self.scene.photo(view).depth_range, FoundRange) else None
+        if estimator.method.is_builtin or estimator.method.is_network:
+            origin["revision"] = _REVISION
+        if found:
+            origin["bulk"] = digest([np.array(found.bulk)])
 
         def record() -> bytes:
             return json.dumps(origin | {"results": self._fingerprint(view)}, default=repr, sort_keys=True).encode()
@@ -78,7 +91,7 @@ class DepthMaps:
         if all(file.is_file() for file in files) and files.record.read_bytes() == record():
             return False
         self._programs.make_room(views.images.shape)
-        result = estimator(views)
+        result = estimate_whole_scene(estimator, views, found) if found else estimator(views)
         with atomic_write(files.record) as file:  # It marks the files as ours, even if the run ends among them.
             file.write(b"{}")
         valid = result.valid if sparse else None
@@ -102,6 +115,13 @@ class DepthMaps:
         """A view's depth, and where the method trusted it."""
         depth, known = io.read_depth(self.files(view).depth)
         return depth, known & (io.read_image(self.files(view).valid) > 0)
+
+    def range_fault(self, views: Sequence[int]) -> str | None:
+        """In words, how a stated depth range misses the scene, if it does in one of the least valid of these maps."""
+        stated = [view for view in views if not isinstance(self.scene.photo(view).depth_range, FoundRange)]
+        suspects = sorted(stated, key=lambda view: np.mean(io.read_image(self.files(view).valid) > 0))[:_SUSPECTS]
+        faults = ((view, describe_missed(self.scene.views(view))) for view in suspects)
+        return next((f"view {view}'s {fault}" for view, fault in faults if fault), None)
 
     def read_normals(self, view: int) -> Float[np.ndarray, "H W 3"] | None:
         """A view's normals in the world's axes; None unless they were written together with the depth that is there."""
