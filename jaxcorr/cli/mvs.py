@@ -97,7 +97,7 @@ def mvs(
         )
     except ValueError as error:
         raise ValueError(f"{error} {ply} is still that of an earlier run." if ply.exists() else error) from None
-    if fault := maps.range_fault(chosen):
+    if fault := maps.range_fault(chosen, **options.given(sources=sources)):
         tell(f"Warning: The cloud lacks part of the scene, since {fault}.")
     io.write_ply(ply, cloud.points, cloud.colors, normals=cloud.normals)
     io.write_image(picture, reconstruct.cloud_picture(cloud, scene.photo(chosen[0]).camera))

@@ -116,11 +116,11 @@ class DepthMaps:
         depth, known = io.read_depth(self.files(view).depth)
         return depth, known & (io.read_image(self.files(view).valid) > 0)
 
-    def range_fault(self, views: Sequence[int]) -> str | None:
+    def range_fault(self, views: Sequence[int], sources: int = 4) -> str | None:
         """In words, how a stated depth range misses the scene, if it does in one of the least valid of these maps."""
         stated = [view for view in views if not isinstance(self.scene.photo(view).depth_range, FoundRange)]
         suspects = sorted(stated, key=lambda view: np.mean(io.read_image(self.files(view).valid) > 0))[:_SUSPECTS]
-        faults = ((view, describe_missed(self.scene.views(view))) for view in suspects)
+        faults = ((view, describe_missed(self.scene.views(view, sources))) for view in suspects)
         return next((f"view {view}'s {fault}" for view, fault in faults if fault), None)
 
     def read_normals(self, view: int) -> Float[np.ndarray, "H W 3"] | None:

@@ -76,9 +76,12 @@ def estimate_whole_scene(estimator: Estimator, views: Views, found: FoundRange) 
 
 @jax.jit
 def _merge(fine: DepthResult, wide: DepthResult, fine_range: Float[jax.Array, "2"]) -> DepthResult:
-    """A valid depth wins. Between equals, the wide search counts only where the fine one could not look."""
-    beyond = ~geometry.inside_range(wide.depth, fine_range) & (wide.confidence >= fine.confidence)
-    take = jnp.where(fine.valid == wide.valid, beyond, wide.valid)
+    """Each search has the say in its own depths, unless the other has a valid and better match."""
+    take = jnp.where(
+        geometry.inside_range(wide.depth, fine_range),
+        wide.valid & ~fine.valid,
+        ~fine.valid | (wide.confidence >= fine.confidence),
+    )
     return jax.tree.map(lambda new, old: jnp.where(jnp.expand_dims(take, range(2, new.ndim)), new, old), wide, fine)
 
 

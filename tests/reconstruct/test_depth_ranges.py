@@ -86,7 +86,7 @@ def test_the_bulk_of_a_deep_scene_keeps_its_finer_search_and_normals_follow_thei
         wide = views.depth_range[1] > 12
         depth = jnp.where(wide, jnp.array([4.1, 12, 4.1, 12]), 4).repeat(15)[:, None] * jnp.ones(90)
         valid = jnp.where(wide, jnp.array([1, 0, 1, 1]), jnp.array([0, 1, 1, 1])).repeat(15)[:, None] * depth > 0
-        return OrientedDepthResult(depth, depth / 12, valid, jnp.dstack([depth] * 3))
+        return OrientedDepthResult(depth, valid * depth / 12, valid, jnp.dstack([depth] * 3))
 
     jaxcorr.register("oriented", "mvs", oriented)
     maps = DepthMaps(io.read_scene(write_scene(tmp_path / "scene")), tmp_path / "out")
