@@ -106,7 +106,7 @@ def test_the_views_of_a_photo_scene_agree_best_at_its_depth():
 @pytest.mark.rare
 @pytest.mark.full
 @pytest.mark.optimised
-def test_it_beats_the_plane_sweep_on_scenes_that_it_never_saw(samples):
+def test_its_score_on_the_sample_scenes(samples):
     estimator, names = jaxcorr.load("learned-sweep"), ("hololens_table", "hololens_sofa", "tartanair")
     reports = [evaluate(estimator, open_dataset("mvsnet", samples / "mvs" / name, views=[2])) for name in names]
     assert np.mean([report.scores["all"]["within_5"] for report in reports]) > 88.2  # plane-sweep has 88.1.
