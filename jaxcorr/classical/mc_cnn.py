@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
+from jaxcorr.classical.postprocessing import read_labels
 from jaxcorr.classical.sgm import SHORT_LIMIT, edge_weights, semi_global_matching
-from jaxcorr.classical.stereo import mend_disparity
 from jaxcorr.ops import Scalar, batched
 from jaxcorr.results import StereoResult
 
@@ -29,7 +29,7 @@ def mc_cnn_pipeline(
     """Cross-based aggregation, SGM, a sub-pixel fit, `mend_disparity` and a bilateral filter.
 
     SGM counts in integers, so there is no gradient. Its penalties see only the left image's edges, and the right
-    image's disparities come from the same volume.
+    image's disparities come from the same volume. A winner on the first or the last label is not valid.
 
     Args:
         cost: About 0 for a sure match, and 1 for a chance one.
@@ -60,7 +60,5 @@ def mc_cnn_pipeline(
         _COST_STEPS * edge_weights(greys[0], contrast),
     )
     total = aggregate(semi_global_matching(steps, p1 * edges, p2 * edges, limit=SHORT_LIMIT))
-    label = ops.winner_take_all(total)
-    disparity, valid = mend_disparity(total, label, left, min_disparity=min_disparity)
-    confidence = jnp.where(valid, ops.margin_confidence(total, label), 0)
-    return StereoResult(ops.bilateral_filter(disparity, disparity), confidence, valid)
+    result = read_labels(total, ops.winner_take_all(total), left, right, min_disparity)
+    return result._replace(disparity=ops.bilateral_filter(result.disparity, result.disparity))

@@ -8,8 +8,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxcorr import ops
+from jaxcorr.classical.postprocessing import check_disparity, refine_disparity, with_guards, without_guards
 from jaxcorr.classical.slanted_planes import Cost, Level, Planes, Windows, search_planes
-from jaxcorr.classical.stereo import doubt_blank
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.descriptors import census_word
@@ -56,12 +56,11 @@ def patchmatch_stereo(
     References:
         Bleyer, Rhemann and Rother, "PatchMatch Stereo - Stereo Matching with Slanted Support Windows", BMVC 2011.
     """
-    if max_disparity <= min_disparity:
-        raise ValueError(f"max_disparity ({max_disparity}) must be greater than min_disparity ({min_disparity}).")
+    searched = with_guards(min_disparity, max_disparity)
     left, right, smoothness, contrast = lax.stop_gradient(
         (ops.to_float(left), ops.to_float(right), smoothness, contrast)
     )
-    span = float(min_disparity), float(max_disparity - 1)
+    span = float(searched[0]), float(searched[1] - 1)
 
     def search(pair: Float[Array, "2 H W C"]) -> tuple[Float[Array, "H W"], Float[Array, "H W"]]:
         own, other = ops.standard_grey(pair)
@@ -73,15 +72,9 @@ def patchmatch_stereo(
     # In a mirror, the right image is the left one.
     pairs = jnp.stack([jnp.stack([left, right]), jnp.stack([right, left])[:, :, ::-1]]).astype(jnp.float32)
     (disparity, mirrored), (cost, _) = lax.map(search, pairs)
-    from_right = mirrored[:, ::-1]
-    valid = ops.left_right_check(disparity, from_right, tolerance=0.7)
-    valid = ops.remove_speckles(disparity, valid, max_size=40, reach=10)
-    filled = ops.fill_mismatches(disparity, valid, from_right)
-    disparity = jnp.where(
-        valid, disparity, ops.guided_median(filled, ops.standard_channels(pairs[0, 0]), 0.3 + 0.7 * valid)
-    )
-    disparity = ops.median_filter(disparity[..., None], 5, separable=True)[..., 0]
-    return doubt_blank(StereoResult(disparity, valid * (1 - cost**2).clip(0, 1), valid), ops.standard_grey(pairs[0, 0]))
+    valid = check_disparity(disparity, mirrored[:, ::-1], searched, tolerance=0.7)
+    result = refine_disparity(disparity, (1 - cost**2).clip(0, 1), valid, *pairs[0])
+    return without_guards(result, min_disparity, max_disparity)
 
 
 def _describe(grey: Float[Array, "H W 1"]) -> UInt32[Array, "H W"]:

@@ -6,14 +6,16 @@ from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, Int16, Real
 
 from jaxcorr.classical.scanlines import Path, scan_floats, scan_integers
-from jaxcorr.ops import Scalar, batched
+from jaxcorr.ops import Scalar, batched, standard_channels
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.ops.filters import neighbours
+from jaxcorr.ops.loops import map_in_groups, on_cpu
 
 DIRECTIONS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (-1, 1), (1, -1))
 """The step `(dx, dy)` of each path. Four paths are the first four."""
@@ -103,14 +105,31 @@ def _aggregate(
         )
         return materialize(right + left).transpose(2, 0, 1) + materialize(down + up + paths * rows).swapaxes(1, 2)
     volume = materialize(jnp.moveaxis(cost, -1, 0))
-    turned = materialize(jnp.swapaxes(volume, 1, 2))
+    turned = materialize(map_in_groups(_turn, volume, len(volume)))
     total = jnp.zeros(turned.shape, path_type)
     for group in across:
         total = scan_integers(turned, accept, total, group)
-    total = jnp.swapaxes(total, 1, 2).astype(sum_type) + paths * accept(volume).astype(sum_type)
+    total = _turn_in_place(total).astype(sum_type) + paths * accept(volume).astype(sum_type)
     for group in along:
         total = scan_integers(volume, accept, total, group)
     return jnp.moveaxis(total, 0, -1)
+
+
+def _turn(plane: Real[Array, "H W"]) -> Real[Array, "W H"]:
+    """On a CPU, a volume is transposed twice as fast a plane at a time, which stays in the cache."""
+    return materialize(materialize(plane).T)
+
+
+def _turn_in_place(volume: Real[Array, "D H W"]) -> Real[Array, "D W H"]:
+    """`_turn` of every plane, with no second volume."""
+    if not on_cpu():
+        return volume.swapaxes(1, 2)
+
+    def step(label: Array, planes: Array) -> Array:
+        turned = _turn(planes[label]).reshape(volume.shape[1:])
+        return lax.dynamic_update_index_in_dim(planes, turned, label, 0, allow_negative_indices=False)
+
+    return lax.fori_loop(0, len(volume), step, volume).reshape(-1, volume.shape[2], volume.shape[1])
 
 
 @batched
@@ -165,14 +184,24 @@ def _paths(p1: Penalty, p2: Penalty, count: int, accept: Callable[[Array], Array
 
 
 @batched
-def edge_weights(image: Float[Array, "H W 1"], contrast: Scalar, *, paths: int = 8) -> Float[Array, "H W P"]:
+def edge_weights(image: Float[Array, "H W C"], contrast: Scalar, *, paths: int = 8) -> Float[Array, "H W P"]:
     """Factors for the penalties of `semi_global_matching` that make jumps cheap where a path crosses an image edge.
 
     Args:
-        image: A grey image.
+        image: Of several channels, the one with the largest step counts.
         contrast: The step in intensity at which the factor, `1 / (1 + step / contrast)`, is one half.
         paths: 4 or 8.
     """
-    window = neighbours(image[..., 0], 3)
-    steps = [jnp.abs(window[4] - window[4 - 3 * dy - dx]) for dx, dy in DIRECTIONS[:paths]]
+    windows = [neighbours(channel, 3) for channel in jnp.unstack(image, axis=-1)]
+    steps = [
+        functools.reduce(jnp.maximum, (jnp.abs(window[4] - window[4 - 3 * dy - dx]) for window in windows))
+        for dx, dy in DIRECTIONS[:paths]
+    ]
     return jnp.moveaxis(jnp.stack([contrast / (contrast + step) for step in steps]), 0, -1)
+
+
+@batched
+def color_edge_weights(image: Float[Array, "H W C"], contrast: Scalar, *, paths: int = 8) -> Float[Array, "H W P"]:
+    """`edge_weights` in standard deviations of any image. Steps of hue count half, since most of the noise is there."""
+    channels = standard_channels(lax.stop_gradient(image))
+    return edge_weights((channels + channels.mean(axis=-1, keepdims=True)) / 2, contrast, paths=paths)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, Real
 
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.batching import Scalar, batched
-from jaxcorr.ops.loops import at_once
+from jaxcorr.ops.loops import at_once, on_cpu
 
 T = TypeVar("T")
 
@@ -53,14 +53,20 @@ def winner_take_all(
     best = _argmin_of_planes(lambda label: materialize(planes[label]), len(planes))
     if fit is None:
         return best.astype(jnp.float32)
-    below, centre, above = (
-        _as_float(jnp.take_along_axis(planes, jnp.clip(best + step, 0, last)[None], axis=0, mode="clip")[0])
-        for step in (-1, 0, 1)
-    )
+    below, centre, above = (_as_float(_cost_at(planes, best + step)) for step in (-1, 0, 1))
     refinable = (best > 0) & (best < last) & jnp.isfinite(below + above)
     below, above = (jnp.where(refinable, side - centre, 1) for side in (below, above))
     steepness = below + above if fit == "parabola" else jnp.maximum(below, above)
     return best + (below - above) / (2 * steepness)
+
+
+def _cost_at(planes: Real[Array, "..."], label: Int[Array, "*S"]) -> Real[Array, "*S"]:
+    """Each pixel's cost at its own label, clipped to the range. One flat index is quicker than one for each axis."""
+    label = label.astype(jnp.int32).clip(0, len(planes) - 1)
+    if planes.size >= 2**31 or not on_cpu():
+        return jnp.take_along_axis(planes, label[None], axis=0, mode="clip")[0]
+    index = label * label.size + jnp.arange(label.size).reshape(label.shape)
+    return planes.ravel().at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _argmin_of_planes(plane: Callable[[Array | int], Real[Array, "..."]], count: int) -> Int[Array, "..."]:
@@ -127,7 +133,7 @@ def margin_confidence(cost: Real[Array, "*S D"], label: Float[Array, "*S"], *, r
         return jnp.minimum(rival, jnp.where(far, materialize(planes[other]), _worst(cost)))
 
     rival = _as_float(lax.fori_loop(0, len(planes), step, jnp.full(label.shape, _worst(cost)), unroll=at_once(16)))
-    chosen = jnp.take_along_axis(planes, label[None].astype(jnp.int32), axis=0, mode="clip")[0]
+    chosen = _cost_at(planes, label)
     return jnp.clip(1 - (chosen + 1e-6) / (rival + 1e-6), 0, 1)
 
 

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcorr import classical, ops
+from jaxcorr.classical.postprocessing import with_guards
 from jaxcorr.models.stereo.network import StereoNetwork, as_prediction
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import correlate
@@ -114,7 +115,8 @@ class CBMV(StereoNetwork):
             self.param("leaves", jax.random.uniform, (self.trees, 2**self.depth)),
         )
         left, right = lax.stop_gradient((left, right))
-        cost = _mismatch(ops.standard_grey(left), ops.standard_grey(right), *forest, min_disparity, max_disparity)
+        low, high = with_guards(min_disparity, max_disparity)
+        cost = _mismatch(ops.standard_grey(left), ops.standard_grey(right), *forest, low, high)
         options = {"p1": self.p1, "p2": self.p2, "aggregations": self.aggregations, "outside": 0.5}
-        result = classical.mc_cnn_pipeline(cost, left, right, min_disparity=min_disparity, **options)
-        return as_prediction(result, cost if keep_all else None)
+        result = classical.mc_cnn_pipeline(cost, left, right, min_disparity=low, **options)
+        return as_prediction(result, cost if keep_all else None, min_disparity, max_disparity)

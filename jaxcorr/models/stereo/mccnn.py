@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import classical, layers, ops
+from jaxcorr.classical.postprocessing import with_guards
 from jaxcorr.models.stereo.network import StereoNetwork, as_prediction
 from jaxcorr.ops.cost_volumes import disparity_sweep
 from jaxcorr.results import Prediction
@@ -74,10 +75,10 @@ class MCCNN(StereoNetwork):
     def match(
         self, left: Described, right: Described, min_disparity: int, max_disparity: int, keep_all: bool = False
     ) -> Prediction:
-        span = {"min_disparity": min_disparity, "max_disparity": max_disparity}
+        low, high = with_guards(min_disparity, max_disparity)
         if self.architecture == "fast":
             pair = (side.features.astype(jnp.float32) for side in (left, right))
-            cost = ops.feature_volume(*pair, metric="cosine", **span)
+            cost = ops.feature_volume(*pair, metric="cosine", min_disparity=low, max_disparity=high)
         else:
             sizes = ((224, 384), (384, 384), (384, 384), (384, 1))
             kernels, biases = zip(
@@ -86,7 +87,7 @@ class MCCNN(StereoNetwork):
             )
             shares = left.features @ kernels[0][:112] + biases[0], right.features @ kernels[0][112:]
             middle = jnp.stack(kernels[1:3]), jnp.stack(biases[1:3])
-            cost = nn.sigmoid(-_judge(*shares, *middle, kernels[3][:, 0], (min_disparity, max_disparity)) - biases[3])
+            cost = nn.sigmoid(-_judge(*shares, *middle, kernels[3][:, 0], (low, high)) - biases[3])
         options = {"p1": self.p1, "p2": self.p2, "aggregations": self.aggregations}
-        result = classical.mc_cnn_pipeline(cost, left.image, right.image, min_disparity=min_disparity, **options)
-        return as_prediction(result, cost if keep_all else None)
+        result = classical.mc_cnn_pipeline(cost, left.image, right.image, min_disparity=low, **options)
+        return as_prediction(result, cost if keep_all else None, min_disparity, max_disparity)

@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxcorr.classical.postprocessing import without_guards
 from jaxcorr.models.network import BaseNetwork
 from jaxcorr.results import Prediction, StereoResult
 
@@ -44,7 +45,10 @@ class StereoNetwork(BaseNetwork):
         return (jnp.zeros((4, 4, 3)),) * 2
 
 
-def as_prediction(result: StereoResult, cost: Float[Array, "*B H W D"] | None) -> Prediction:
-    """With the `cost` among its extras, unless that is None."""
-    extras = {"confidence": result.confidence, "valid": result.valid}
-    return Prediction((result.disparity,), extras if cost is None else extras | {"cost": cost})
+def as_prediction(
+    result: StereoResult, cost: Float[Array, "*B H W D"] | None, min_disparity: int, max_disparity: int
+) -> Prediction:
+    """That of a search of this range `with_guards`. The `cost` is among its extras, unless it is None."""
+    disparity, confidence, valid = without_guards(result, min_disparity, max_disparity)
+    extras = {"confidence": confidence, "valid": valid}
+    return Prediction((disparity,), extras if cost is None else extras | {"cost": cost[..., 1:-1]})
