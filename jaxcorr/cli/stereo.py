@@ -1,7 +1,7 @@
 """`jaxcorr stereo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,24 @@ import jaxcorr
 from jaxcorr.cli import options
 from jaxcorr.cli.console import say, tell, working
 from jaxcorr.cli.paths import check_outputs, picture_outputs, read_pair
+
+if TYPE_CHECKING:
+    import numpy as np
+    from jaxtyping import Bool, Float
+
+
+def _storable(
+    path: Path, disparity: "Float[np.ndarray, 'H W']", valid: "Bool[np.ndarray, 'H W'] | None"
+) -> "tuple[Float[np.ndarray, 'H W'], Bool[np.ndarray, 'H W'] | None]":
+    """A range that is found reaches below 0 for a distant scene, and a KITTI PNG does not."""
+    if path.suffix.lower() != ".png":
+        return disparity, valid
+    fits = disparity >= -0.5
+    if not fits.all():
+        tell(
+            f"{path} cannot hold negative disparities, so {(~fits).sum()} pixels are unknown in it; use .pfm for those."
+        )
+    return disparity.clip(0), fits if valid is None else fits & valid
 
 
 def stereo(
@@ -64,7 +82,7 @@ def stereo(
     with working(estimator.method.name):
         result = jax.device_get(estimator(*images))
         valid = result.valid if sparse else None
-        io.write_disparity(output, result.disparity, valid)
+        io.write_disparity(output, *_storable(output, result.disparity, valid))
     span = f"{result.disparity.min():.1f} to {result.disparity.max():.1f}"
     say(f"Wrote {output} (disparities {span}; {result.valid.mean():.0%} of the pixels passed the checks)")
 
