@@ -8,9 +8,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from experiments.benchmarks.confidence import confident_half
 from experiments.benchmarks.contenders import Pythons, Run, start
-from jaxcorr import ops
-from jaxcorr.data import Dataset, Sample, open_dataset, synthetic
+from jaxcorr import io, load, ops
+from jaxcorr.data import Dataset, Sample, Truth, open_dataset, synthetic
 from jaxcorr.evaluate import score
 from jaxcorr.registry import Task
 
@@ -45,12 +46,41 @@ def columns(task: Task, samples: Path | None) -> list[Column]:
             Column("MiddEval3 bad-1, %", open_dataset("middlebury-stereo", samples / "stereo/MiddEval3"), "bad_1"),
             Column("bad-0.5, %", open_dataset("middlebury-stereo", samples / "stereo/MiddEval3"), "bad_0.5"),
             Column("KITTI D1, %", kitti, "d1", 128),
+            Column("ETH3D bad-1, %", eth3d(samples / "stereo/eth3d"), "bad_1"),
         ]
     scenes = ("hololens_table", "hololens_sofa", "tartanair")
     found = [
         Column(f"{name}, %", open_dataset("mvsnet", samples / "mvs" / name, views=[2]), "within_5") for name in scenes
     ]
     return [*found, Column("within 1%", found[-1].dataset, "within_1")]
+
+
+def eth3d(root: Path) -> Dataset:
+    """The two-view training pairs, scored on their visible pixels with 64 disparities."""
+
+    def sample(folder: Path) -> Sample:
+        def truth() -> Truth:
+            scored = root / "two_view_training_gt" / folder.name
+            disparity, known = io.read_disparity(scored / "disp0GT.pfm")
+            return Truth(disparity, known & (np.atleast_3d(io.read_image(scored / "mask0nocc.png"))[..., 0] == 255))
+
+        def inputs() -> tuple[np.ndarray, ...]:
+            return tuple(io.read_image(folder / name) for name in ("im0.png", "im1.png"))
+
+        return Sample(folder.name, inputs, truth, max_disparity=64)
+
+    pairs = tuple(map(sample, sorted((root / "two_view_training").iterdir())))
+    return Dataset("middlebury-stereo", "stereo", root, "visible", pairs)
+
+
+def stereo_confidence(name: str, column: Column) -> float:
+    """The mean `confident_half` of a stereo method over a column's pairs."""
+    ratios = []
+    for sample in column.dataset.samples:
+        estimator = load(name, max_disparity=column.max_disparity or sample.max_disparity)
+        (disparity, confidence, _), (truth, known) = map(np.asarray, estimator(*sample.inputs())), sample.truth()
+        ratios.append(confident_half(np.abs(disparity - truth)[known], confidence[known]))
+    return float(np.mean(ratios))
 
 
 def _generated(task: Task) -> Column:

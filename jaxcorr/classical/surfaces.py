@@ -90,7 +90,7 @@ def _fit_planes(samples: Float[Array, "K N"], weights: Float[Array, "K N"]) -> F
         across, down = jnp.stack([yy * xd - xy * yd, xx * yd - xy * xd]) / (xx * yy - xy * xy)
         return jnp.stack([d - across * x - down * y, across, down, sums[0]]), None
 
-    plane = lax.scan(refit, jnp.zeros((4, samples.shape[1]), samples.dtype), _SCHEDULE)[0]
+    plane = lax.scan(refit, jnp.zeros((4, samples.shape[1]), samples.dtype), jnp.asarray(_SCHEDULE))[0]
     return plane.at[3].divide(moments(1, weights)[0])
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxcorr
+from experiments.benchmarks import accuracy
 from jaxcorr.data import open_dataset
 from jaxcorr.evaluate import evaluate
 
@@ -13,10 +14,10 @@ pytestmark = [pytest.mark.full, pytest.mark.optimised]
 @pytest.mark.parametrize(
     ("method", "options", "name", "folder", "mask", "count", "measure", "limit"),
     [
-        ("sgm", {}, "middlebury-stereo", "stereo/MiddEval3", "visible", 7, "bad_1", 10.0),
+        ("sgm", {}, "middlebury-stereo", "stereo/MiddEval3", "visible", 7, "bad_1", 8.5),
         ("sgm", {}, "middlebury-stereo", "stereo/middlebury_v2", "visible", 2, "bad_1", 4.0),
         ("sgm", {}, "middlebury-stereo", "stereo/middlebury2005/Dolls", "visible", 1, "bad_1", 8.0),
-        ("sgm", {"max_disparity": 128}, "kitti2015-stereo", "stereo/kitti2015", "visible", 6, "d1", 7.0),
+        ("sgm", {"max_disparity": 128}, "kitti2015-stereo", "stereo/kitti2015", "visible", 6, "d1", 6.26),
         ("sgm", {}, "kitti2015-stereo", "stereo/kitti2015", "visible", 6, "d1", 7.0),
         ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/tsukuba", "visible", 1, "bad_1", 2.5),
         ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/venus", "visible", 1, "bad_1", 2.5),
@@ -32,6 +33,16 @@ def test_pairs(samples, method, options, name, folder, mask, count, measure, lim
     report = evaluate(jaxcorr.load(method, **options), open_dataset(name, samples / folder, mask=mask))
     assert report.protocol["scored"] == count
     assert np.mean([scores[measure] for scores in report.scores.values()]) <= limit
+
+
+def test_sgm_fills_the_plain_walls_of_eth3d(samples):
+    report = evaluate(jaxcorr.load("sgm"), accuracy.eth3d(samples / "stereo/eth3d"))
+    assert report.protocol["scored"] == 7
+    assert report.scores["all"]["bad_1"] <= 5.0
+
+
+def test_the_confidence_of_sgm_finds_its_errors(samples):
+    assert accuracy.stereo_confidence("sgm", accuracy.columns("stereo", samples)[0]) <= 0.4
 
 
 @pytest.mark.parametrize(("scene", "floor"), [("hololens_table", 73.6), ("hololens_sofa", 81.1), ("tartanair", 96.2)])
