@@ -23,7 +23,7 @@ def fit_surfaces(
     evidence: Float[Array, "H W"],
     guide: Float[Array, "C H W"],
 ) -> tuple[Float[Array, "H W"], Float[Array, "H W"]]:
-    """Each pixel's disparity on a robust plane through its surroundings, and the share of those that lie on the plane.
+    """Each pixel's disparity on a robust plane through its surroundings, and the weighted share of those that fit it.
 
     Args:
         disparity: What the planes are fitted to.

@@ -75,10 +75,16 @@ def test_planes_continue_a_slanted_surface_and_stop_at_an_edge():
     y, x = np.indices((96, 160), np.float32)
     truth, guide = np.where(x < 83, 10 + 0.05 * x + 0.2 * y, 50 - 0.1 * x), 2.0 * (x < 83)
     known = (np.abs(y - 48) > 20) | (np.abs(x - 80) > 45)
-    inputs = np.where(known, truth, 99), known, np.ones_like(truth), guide[None]
-    surface, inliers = jax.jit(fit_surfaces)(*(array.astype(np.float32) for array in inputs))
+    clutter, others = (
+        np.random.default_rng(0).uniform(0, 60, (12, 20)).repeat(8, 0).repeat(8, 1),
+        (known, known, [guide]),
+    )
+    (surface, inliers), (_, by_chance) = (
+        jax.jit(fit_surfaces)(*(np.float32(array) for array in (np.where(known, values, 99), *others)))
+        for values in (truth, clutter)
+    )
     assert (np.quantile(np.abs(surface - truth)[~known], [0.5, 0.95]) < [0.2, 1]).all()
-    assert np.median(inliers[~known]) > 0.8
+    assert np.median(inliers) > 3 * np.median(by_chance)
 
 
 def plain_wall(noise):
