@@ -19,7 +19,7 @@ _LONGEST_SIDE = 1024
 _LEVELS = 4
 _PATCH = 7
 _COMPARISONS = 12e6  # For each level. They set the spacing of the patches, and the time.
-_NEIGHBORS = 3  # Of its eight, so many must agree with a match.
+_NEIGHBORS = 2  # Of its eight, so many must agree with a match. A thin pole has no more.
 _FEW_MATCHES = 30
 
 
@@ -65,7 +65,7 @@ def _match_rows(pair: Float[np.ndarray, "2 H W"]) -> Float[np.ndarray, " N"]:
         kept = kept[clear & (np.abs(back - x[kept]) <= 1)]
         disparity[kept] = x[kept] - match[kept]
     around = sliding_window_view(np.pad(disparities, 1, constant_values=np.nan), (3, 3))
-    return disparities[(np.abs(around - disparities[..., None, None]) <= 1).sum(axis=(2, 3)) > _NEIGHBORS]
+    return disparities[(np.abs(around - disparities[..., None, None]) <= 3).sum(axis=(2, 3)) > _NEIGHBORS]
 
 
 def _best(scores: Float[np.ndarray, "N W"]) -> tuple[Int[np.ndarray, " N"], Bool[np.ndarray, " N"]]:
