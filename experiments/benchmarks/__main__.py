@@ -89,6 +89,9 @@ def main() -> None:
             names += available(accuracy.PEERS[task], pythons)
             rows = (accuracy.row(name, weights.get(name), columns, pythons) for name in names)
             _print_table(["Method", *(column.title for column in columns)], rows)
+            if "sgm" in names:
+                halves = ([c.title, f"{accuracy.stereo_confidence('sgm', c):.3f}"] for c in columns if c.measure != "bad_0.5")
+                _print_table(["The pairs of", "Error of sgm's most confident half, against all"], halves)
     if options.only in (None, "speed"):
         _print_table(speed.HEADER, (row for name in methods for row in speed.rows(name, pythons, options.repeats)))
     if asked("whole"):

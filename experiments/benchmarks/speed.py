@@ -17,7 +17,7 @@ HEADER = ("Method", "Job", "Device", "Warm", "Compile", "Peak memory", "Peer", "
 _PEERS = {
     "variational": ("OpenCV DeepFlow", "OpenCV DIS"),
     "horn-schunck": ("scikit-image TV-L1",),
-    "sgm": ("OpenCV SGBM", "OpenCV SGBM, grey"),
+    "sgm": ("OpenCV SGBM", "OpenCV SGBM, colour"),
     "block-matching": ("OpenCV BM",),
     "raft": ("torchvision raft_large",),
     "raft-small": ("torchvision raft_small",),
