@@ -12,7 +12,8 @@ class FlowResult(NamedTuple):
     Attributes:
         flow: `(dx, dy)` in pixels.
         confidence: In 0..1. It needs the backward pass, so it is None unless the method was loaded with `check=True`.
-        valid: False where the pixel leaves the frame, is occluded or is mismatched. None like `confidence`.
+        valid: False where the pixel leaves the frame, is occluded or is mismatched, or where the images cannot tell
+            its motion. None like `confidence`.
     """
 
     flow: Float[Array, "*B H W 2"]

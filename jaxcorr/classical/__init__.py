@@ -7,6 +7,7 @@ from jaxcorr.classical.dc_flow import best_displacement, dc_flow_matches, displa
 from jaxcorr.classical.depth_refinement import refine_depth
 from jaxcorr.classical.disparity_range import find_disparity_range
 from jaxcorr.classical.epipolar_flow import epipolar_flow
+from jaxcorr.classical.flow_confidence import flow_confidence
 from jaxcorr.classical.implicit import refine_flow
 from jaxcorr.classical.interpolation import interpolate_matches, interpolate_points
 from jaxcorr.classical.klt import Tracks, empty_tracks, track_points, update_tracks
@@ -52,6 +53,7 @@ __all__ = [
     "epipolar_flow",
     "find_corners",
     "find_disparity_range",
+    "flow_confidence",
     "flow_sgm",
     "horn_schunck",
     "interpolate_matches",

@@ -9,7 +9,7 @@ Arrays here have their channels first, which keeps each row contiguous for vecto
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +20,11 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from jaxcorr import ops
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.resizing import Taps, resample, resize_taps, scaled_size
+from jaxcorr.ops.sampling import Interpolation
 
 HALO = 6
 
-_SMALLEST = 12  # The shortest side that a level may have, except the full size.
+SMALLEST = 12  # The shortest side that a level may have, except the full size.
 _STEP = 0.5**0.5
 _LARGE = 2**20  # From this many pixels on, the smallest levels repay the compiling of a fourth canvas.
 
@@ -44,6 +45,11 @@ class Level(NamedTuple):
     width: Int[Array, ""]
     canvas: Size
     tier: int
+
+    @property
+    def sides(self) -> Int[Array, "2"]:
+        """The width and the height."""
+        return jnp.stack([self.width, self.height])
 
     def crop(self, planes: Shaped[Array, "*C _ _"], halo: int = 0) -> Shaped[Array, "*C h w"]:
         """Cuts the halo down to this width."""
@@ -66,8 +72,21 @@ class Level(NamedTuple):
             flow = materialize(jnp.take(flow, jnp.maximum(index, 0), axis=axis + 1, mode="clip"))
         return flow
 
+    def warp(
+        self, planes: Float[Array, "C _ _"], flow: Float[Array, "2 h w"], interpolation: Interpolation = "linear"
+    ) -> tuple[Float[Array, "C h w"], Bool[Array, "H W"]]:
+        """Pulls planes back by a flow, each with any halo. Also gives the level's pixels whose match is inside it."""
+        own, theirs = ((array.shape[1] - self.canvas[0]) // 2 for array in (flow, planes))
+        rows, columns = (self.nearest(axis)[HALO - own :][: flow.shape[axis + 1]] for axis in (0, 1))
+        x, y = columns + flow[0], rows[:, None] + flow[1]
+        inside = self.crop(ops.inside(jnp.stack([x, y], axis=-1), self.height, self.width)) & self.covers()
+        warped = ops.sample_at(planes[..., None], x + theirs, y + theirs, fill=None, interpolation=interpolation)
+        return materialize(warped[..., 0]), inside
 
-Refine: TypeAlias = Callable[[Float[Array, "K h w"], Float[Array, "2 h w"], Level], Float[Array, "2 h w"]]
+
+Refine: TypeAlias = Callable[
+    [Float[Array, "K h w"], Float[Array, "2 h w"], Level, Any], tuple[Float[Array, "2 h w"], Any]
+]
 
 
 def coarse_to_fine(
@@ -81,8 +100,9 @@ def coarse_to_fine(
     """Finds a flow on ever larger reductions of the images, each time starting from the last result.
 
     Args:
-        refine: Takes one level's images and flow, both with a halo of `HALO`, and returns a better flow like it.
-            The result's halo is not read.
+        refine: Takes one level's images and flow, both with a halo of `HALO`, and returns a better flow like it,
+            whose halo is not read. It also takes the notes of the last level of the smaller canvas, or None, and
+            returns its own.
         images: The planes of both frames.
         initial_flow: Where the coarsest level starts; by default at zero.
         sparse: Leave out every other level, so that each is half the size of the next.
@@ -95,17 +115,19 @@ def coarse_to_fine(
     previous = tiers[-1][-1]
     start = jnp.zeros((*previous, 2), images.dtype) if initial_flow is None else ops.resize_flow(initial_flow, previous)
     flow = jnp.pad(jnp.moveaxis(start, -1, 0), ((0, 0), (HALO, 0), (HALO, 0)))
+    notes = None
     for tier in reversed(range(len(tiers))):
         sizes, canvas = tiers[tier][::-1], _canvas(tiers[tier])
 
-        def step(flow: Array, level: tuple, tier: int = tier, canvas: Size = canvas) -> tuple[Array, None]:
+        def step(flow: Array, level: tuple, tier: int = tier, canvas: Size = canvas, notes: Any = notes) -> tuple:
             planes, taps, stretch, (height, width) = level
-            return refine(planes, _resample(flow, taps) * stretch, Level(height, width, canvas, min(tier, 2))), None
+            return refine(planes, _resample(flow, taps) * stretch, Level(height, width, canvas, min(tier, 2)), notes)
 
         steps = list(itertools.pairwise([previous, *sizes]))
         stretch = np.array([np.divide(new, old)[::-1, None, None] for old, new in steps], images.dtype)
         stack = pyramid[tier][::-1], _stacked_taps(steps, canvas), stretch, np.array(sizes, np.int32)
-        flow, previous = lax.scan(step, _fit(flow, pyramid[tier].shape[2:]), stack)[0], sizes[-1]
+        flow, notes = lax.scan(step, _fit(flow, pyramid[tier].shape[2:]), stack)
+        notes, previous = jax.tree.map(lambda stacked: stacked[-1], notes), sizes[-1]
     return jnp.moveaxis(flow[:, HALO : HALO + size[0], HALO : HALO + size[1]], 0, -1)
 
 
@@ -120,13 +142,13 @@ def repeat_warps(
     The backward pass recomputes each step, so that it stores only the flows between them.
     """
     step = jax.checkpoint(warp, prevent_cse=False)
-    return lax.fori_loop(0, (count, count + 1, 4 * count)[level.tier], lambda _, flow: step(flow), flow)
+    return lax.fori_loop(0, (count, count + 1, 3 * count)[level.tier], lambda _, flow: step(flow), flow)
 
 
 def _tiers(size: Size, sparse: bool, levels: int | None) -> list[list[Size]]:
     """The sizes of the levels, finest first, grouped by canvas. After a first step of 1/2, each is 1/√2."""
     reduced = (scaled_size(size, _STEP**power) for power in itertools.count(2))
-    sizes = list(itertools.takewhile(lambda size: min(size) >= _SMALLEST, reduced))[
+    sizes = list(itertools.takewhile(lambda size: min(size) >= SMALLEST, reduced))[
         : None if levels is None else levels - 1
     ]
     tiers = ([size], sizes[:1], sizes[2::2]) if sparse else ([size], sizes[:3], sizes[3:])

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.classical.coarse_to_fine import HALO, Level
+from jaxcorr.classical.coarse_to_fine import Level
 from jaxcorr.ops import Image
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import DIFFERENCES, shifts, weighted_sum
-from jaxcorr.ops.sampling import Interpolation
 
 
 class Constraint(NamedTuple):
@@ -49,24 +48,30 @@ class MotionTensor(NamedTuple):
         return (self.yy + damping) / determinant, -self.xy / determinant, (self.xx + damping) / determinant
 
 
-def standard_planes(image1: Image, image2: Image) -> Float[Array, "K H W"]:
+def standard_planes(image1: Image, image2: Image) -> tuple[Float[Array, "K H W"], Float[Array, ""]]:
     """The planes of both frames, the first frame's first, scaled so that exposure and bit depth do not matter.
 
-    A change of exposure between grey or RGB frames is undone. RGB becomes its luma and two colour differences.
-    Other channels are kept as they are.
+    A change of exposure between grey or RGB frames is undone, and what the brighter one clipped is clipped in both.
+    RGB becomes its luma and two colour differences. Other channels are kept as they are.
+
+    Returns:
+        The planes, and the value of the first one for no light.
     """
     frames = [ops.to_float(image) for image in (image1, image2)]
     if frames[0].shape != frames[1].shape:
         raise ValueError(f"The images must have one shape, got {image1.shape} and {image2.shape}.")
     rgb = frames[0].shape[-1] == 3
     if frames[0].shape[-1] in (1, 3):
-        frames[1] *= ops.exposure_ratio(*frames)
+        gain = ops.exposure_ratio(*frames)
+        white = jnp.where(gain == 1, jnp.inf, jnp.minimum(frames[0].max(), gain * frames[1].max()))
+        frames = [jnp.minimum(frame, white) for frame in (frames[0], gain * frames[1])]
     main = materialize(jnp.stack([ops.to_grey(frame) for frame in frames] if rgb else frames))
-    planes = list(jnp.moveaxis(main - main.mean(axis=(0, 1, 2)), -1, 1))
+    mean, contrast = main.mean(axis=(0, 1, 2)), ops.contrast(main)
+    planes = list(jnp.moveaxis(main - mean, -1, 1))
     if rgb:
         for i, (red, green, blue) in enumerate(jnp.moveaxis(frame, -1, 0) for frame in frames):
             planes[i] = jnp.stack([planes[i][0], (red - green) / 2, (blue - (red + green) / 2) / 2])
-    return materialize(jnp.concatenate(planes) / ops.contrast(main))
+    return materialize(jnp.concatenate(planes) / contrast), -mean[0] / contrast
 
 
 def gradient(planes: Float[Array, "C H W"], size: int) -> tuple[Float[Array, "C h w"], Float[Array, "C h w"]]:
@@ -76,40 +81,44 @@ def gradient(planes: Float[Array, "C H W"], size: int) -> tuple[Float[Array, "C 
     return weighted_sum(DIFFERENCES[size], along_x), weighted_sum(DIFFERENCES[size], along_y)
 
 
+def dot(first: Float[Array, "C H W"], second: Float[Array, "C H W"]) -> Float[Array, "H W"]:
+    """Over the channels. Written as additions, it fuses with its neighbours."""
+    return functools.reduce(jnp.add, [one * two for one, two in zip(first, second, strict=True)])
+
+
+def squared_norm(*stacks: Float[Array, "_ H W"]) -> Float[Array, "H W"]:
+    """Over the channels of all the stacks."""
+    return functools.reduce(jnp.add, [dot(stack, stack) for stack in stacks])
+
+
 class Frames:
-    """The two frames at one level of the pyramid, from the `standard_planes` with their halo."""
+    """The two frames at one level of the pyramid, with their halo, and how much each pixel's data term counts."""
 
-    def __init__(self, planes: Float[Array, "K h w"], level: Level, channels: int | None = None) -> None:
-        """Uses only the first `channels` of each frame, if that is given."""
-        half = len(planes) // 2
-        self.first, self.second, self.level = planes[:half][:channels], planes[half:][:channels], level
-        self.first_gradient = materialize(gradient(self.first, 5))
-
-    def warp(
-        self, flow: Float[Array, "2 h w"], interpolation: Interpolation = "linear"
-    ) -> tuple[Float[Array, "C h w"], Bool[Array, "H W"]]:
-        """The second frame, pulled onto the first, and the level's pixels whose match is inside the frame."""
-        level = self.level
-        x, y = level.nearest(1) + flow[0], level.nearest(0)[:, None] + flow[1]
-        inside = level.crop(ops.inside(jnp.stack([x, y], axis=-1), level.height, level.width)) & level.covers()
-        warped = ops.sample_at(self.second[..., None], x + HALO, y + HALO, fill=None, interpolation=interpolation)
-        return materialize(warped[..., 0]), inside
+    def __init__(
+        self,
+        first: Float[Array, "C h w"],
+        second: Float[Array, "C h w"],
+        level: Level,
+        weight: Float[Array, "H W"] | float = 1.0,
+    ) -> None:
+        self.first, self.second, self.level, self.weight = first, second, level, weight
+        self.first_gradient = materialize(gradient(first, 5))
 
     def linearize(
         self, flow: Float[Array, "2 h w"], exact: bool = True
-    ) -> tuple[Constraint, list[Constraint], Bool[Array, "H W"]]:
+    ) -> tuple[Constraint, list[Constraint], Float[Array, "H W"]]:
         """Expands the difference of the warped second frame from the first, to first order in the flow.
 
         Returns:
             The constraint that the values stay constant; the two that their x and y derivatives do, which a change
-            of lighting disturbs less; and where the match is inside the frame, so that they hold.
+            of lighting disturbs less; and their weight, which is 0 where the match is outside the frame.
         """
         level, crop = self.level, self.level.crop
         # Linear interpolation blurs, which biases the flow. Only the full size needs to be that exact.
-        warped, inside = self.warp(flow, "cubic" if exact and not level.tier else "linear")
+        warped, inside = level.warp(self.second, flow, "cubic" if exact and not level.tier else "linear")
         (x1, y1), (x2, y2) = self.first_gradient, materialize(gradient(warped, 5))
         dx, dy = (x1 + x2) / 2, (y1 + y2) / 2  # Both frames' slopes: the mean is right to second order.
         dxx, dxy, dyy = materialize([crop(second) for second in (*gradient(dx, 3), gradient(dy, 3)[1])])
         values = Constraint(crop(dx), crop(dy), crop(warped - self.first))
         slopes = [Constraint(dxx, dxy, crop(x2 - x1)), Constraint(dxy, dyy, crop(y2 - y1))]
-        return values, slopes, inside
+        return values, slopes, self.weight * inside

@@ -23,7 +23,7 @@ _LOYALTY = 20  # How many bits better a match must be, if it is far from the las
 _TOLERANCE = 2.0  # How far, in pixels, a match may be from undoing the one that comes back.
 _WORST = 80  # Of a valid match's 216 bits, at most this many differ; by chance, half do.
 _DOUBT = 50  # And this many fewer if it spans the image, since a wide search finds more that look alike.
-_SPECKLE = 20  # A region of at most this many seeds that move alike is a chance match.
+_SPECKLE = 20  # A region of at most this many seeds that move alike may be a chance match.
 
 # The rounds at each level. Scales are shares of the radius, but for one that stands for the other image's offer.
 _OFFER, _PIXEL = 2, 1 / _RADIUS
@@ -45,7 +45,9 @@ class Matches(NamedTuple):
 
 
 @batched
-def cpm_matches(image1: Image, image2: Image, *, step: int = 4, key: PRNGKeyArray | None = None) -> Matches:
+def cpm_matches(
+    image1: Image, image2: Image, *, step: int = 4, speckle_size: int = _SPECKLE, key: PRNGKeyArray | None = None
+) -> Matches:
     """Finds where a grid of patches went, however far, to a whole pixel. It has no gradient.
 
     Every level has all the seeds, so that small objects keep theirs. A match is valid if the search from the second
@@ -55,6 +57,7 @@ def cpm_matches(image1: Image, image2: Image, *, step: int = 4, key: PRNGKeyArra
         image1: Grey or RGB.
         image2: The next frame. Exposure does not matter.
         step: The distance between seeds, in pixels.
+        speckle_size: Regions of at most this many seeds that move alike are not valid.
         key: For the random search; by default a fixed one.
 
     References:
@@ -88,8 +91,13 @@ def cpm_matches(image1: Image, image2: Image, *, step: int = 4, key: PRNGKeyArra
     miss = jnp.linalg.norm(forward + ops.sample(backward, ends, fill=None), axis=-1)
     valid = ops.inside(ends, *grid) & (miss <= _TOLERANCE)
     valid &= costs[-1] + _DOUBT / max(size) * jnp.linalg.norm(forward, axis=-1) <= _WORST
-    projected = forward[..., 0] + 0.7 * forward[..., 1]  # Unrelated matches seldom agree even in one direction.
-    return Matches(forward, ops.remove_speckles(projected, valid, max_size=_SPECKLE, tolerance=3.0))
+    return Matches(forward, coherent(forward, valid, speckle_size))
+
+
+def coherent(flow: Float[Array, "h w 2"], valid: Bool[Array, "h w"], size: int = _SPECKLE) -> Bool[Array, "h w"]:
+    """The valid matches in regions of over `size` that move alike."""
+    projected = flow[..., 0] + 0.7 * flow[..., 1]  # Unrelated matches seldom agree even in one direction.
+    return ops.remove_speckles(projected, valid, max_size=size, tolerance=3.0)
 
 
 def _describe(grey: Float[Array, "H W 1"]) -> UInt32[Array, "h w"]:

@@ -5,9 +5,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxcorr import ops
 from jaxcorr.classical.cpm import cpm_matches
-from jaxcorr.classical.interpolation import Fit, interpolate_matches
+from jaxcorr.classical.interpolation import Fit
+from jaxcorr.classical.matched_flow import matched_flow
 from jaxcorr.classical.robust_energy import RobustEnergy
-from jaxcorr.classical.variational import polish_flow
 from jaxcorr.ops import Image, Scalar, batched
 
 
@@ -19,23 +19,28 @@ def epic_flow(
     *,
     step: int = 4,
     fit: Fit = "affine",
+    initial_flow: Float[Array, "H W 2"] | None = None,
     key: PRNGKeyArray | None = None,
 ) -> Float[Array, "H W 2"]:
-    """`cpm_matches`, then `interpolate_matches`, then `polish_flow`. Gradients pass through the last alone.
+    """`cpm_matches`, then `interpolate_matches`, then the two finest levels of `variational_flow`.
+
+    The matches have to beat the flow of that method's smaller levels, which stands where motion is small. Gradients
+    pass through the variational solver alone.
 
     Args:
         image1: Grey or RGB.
         image2: The next frame.
-        smoothness: That of `polish_flow`.
+        smoothness: That of `variational_flow`.
         step: The distance between matches, in pixels.
         fit: `affine` as in EpicFlow, or `robust` as in RICFlow.
+        initial_flow: A guess that the coarsest level starts from.
         key: For the matches; by default a fixed one.
 
     References:
         Revaud et al., "EpicFlow: Edge-Preserving Interpolation of Correspondences for Optical Flow", CVPR 2015.
     """
-    flow = interpolate_matches(image1, *cpm_matches(image1, image2, step=step, key=key), fit=fit)
-    return polish_flow(image1, image2, flow, smoothness)
+    matches = cpm_matches(image1, image2, step=step, speckle_size=4, key=key)
+    return matched_flow(image1, image2, *matches, smoothness, fit=fit, initial_flow=initial_flow)
 
 
 @batched

@@ -4,8 +4,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.classical.coarse_to_fine import Level, coarse_to_fine, repeat_warps
-from jaxcorr.classical.constancy import Frames, MotionTensor, standard_planes
+from jaxcorr.classical.coarse_to_fine import repeat_warps
+from jaxcorr.classical.constancy import Frames, MotionTensor
+from jaxcorr.classical.levels import solve_levels
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.filters import window_radius
 
@@ -35,19 +36,19 @@ def lucas_kanade(
     """
     sigma = window_radius(window) / 3
 
-    def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
-        frames = Frames(planes, level)
+    def solve(frames: Frames, flow: Float[Array, "2 h w"], _: Array) -> Float[Array, "2 h w"]:
+        level = frames.level
 
         def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
-            values, _, inside = frames.linearize(flow)
+            values, _, weight = frames.linearize(flow)
             u, v = level.crop(flow)
             # Each pixel was warped by its own flow. Stated for the whole flow, the constraints can be pooled.
             whole = values._replace(t=values.t - values.x * u - values.y * v)
-            entries = jnp.stack(MotionTensor.of([whole], [inside]))
+            entries = jnp.stack(MotionTensor.of([whole], [weight]))
             pooled = MotionTensor(*ops.gaussian_filter(entries[..., None], sigma)[..., 0])
             (xx, xy, yy), bu, bv = pooled.inverse(damping), damping * u - pooled.xt, damping * v - pooled.yt
             return level.extend(jnp.stack([xx * bu + xy * bv, xy * bu + yy * bv]))
 
         return repeat_warps(warp, flow, level, warps)
 
-    return coarse_to_fine(refine, standard_planes(image1, image2), initial_flow)
+    return solve_levels(solve, image1, image2, initial_flow)

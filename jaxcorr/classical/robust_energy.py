@@ -1,21 +1,31 @@
 """The robust energy of variational flow, with its medians and its matching term, and how it is minimised."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.classical.coarse_to_fine import HALO, Level, coarse_to_fine, repeat_warps
-from jaxcorr.classical.constancy import Constraint, Frames, MotionTensor, standard_planes
+from jaxcorr.classical.coarse_to_fine import HALO, SMALLEST, Level, repeat_warps
+from jaxcorr.classical.constancy import Constraint, Frames, MotionTensor, gradient, squared_norm
+from jaxcorr.classical.levels import solve_levels
 from jaxcorr.classical.relaxation import relax
 from jaxcorr.ops import Image, Scalar
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import shifts, window_radius
 from jaxcorr.ops.median import median_of, weighted_median_of
+from jaxcorr.ops.resizing import resize_nearest, scaled_size
 
 LINKS = ((1, 0), (0, 1))  # To the right, and down.
+
+_STIFFNESS, _KINK = (1.0, 1.0, 0.6), (0.04, 0.12, 0.4)  # For each tier: the smoothness, and its penalty's epsilon.
+_VOTERS = (-6, -4, -3, 0, 3, 4, 6)  # With even offsets alone, odd and even pixels would part into combs.
+
+Revise: TypeAlias = Callable[[Float[Array, "r c 2"]], Float[Array, "r c 2"]]
+"""Takes and returns a flow on a grid of half the size, in pixels of the full size."""
 
 
 class RobustEnergy(NamedTuple):
@@ -24,7 +34,7 @@ class RobustEnergy(NamedTuple):
     smoothness: Scalar = 1.0
     brightness: Scalar = 0.3
     gradient: Scalar = 1.0
-    edge: Scalar = 1.0
+    edge: Scalar = 1.4
     median: int = 5
     warps: int = 3
     sweeps: int = 6
@@ -39,25 +49,36 @@ class RobustEnergy(NamedTuple):
         *,
         levels: int | None = None,
         matches: Float[Array, "H W 3"] | None = None,
+        revise: Revise | None = None,
     ) -> Float[Array, "H W 2"]:
-        """Coarse to fine. Of `matches`, the last channel is their density in 0..1, and the others are times that."""
-        images, radius, rgb = standard_planes(image1, image2), window_radius(self.median), image1.shape[2:] == (3,)
-        count, size = len(images), images.shape[1:]
-        if matches is not None:  # Reduced with the images, these give each level the weighted mean of its matches.
-            images = jnp.concatenate([images, jnp.moveaxis(matches, -1, 0)])
+        """Coarse to fine.
 
-        def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
-            large = level.tier < 2
-            frames = Frames(planes[:count], level, channels=1 if rgb and large else None)
-            slope = jnp.sqrt(level.crop(_squared_norm(*frames.first_gradient)) + 1e-12)
-            stiffness = materialize(self.smoothness * (0.025 + jnp.exp(-self.edge * slope)))
+        Args:
+            image1: Grey, RGB or any number of feature channels.
+            image2: The next frame.
+            start: See `solve_levels`.
+            levels: Likewise.
+            matches: For the matching term. The last channel is their density in 0..1, and the others are times that.
+            revise: Improves the flow that the level of half the size starts from.
+        """
+        radius, size, channels = window_radius(self.median), image1.shape[:2], jnp.atleast_3d(image1).shape[2]
 
-            attraction = None if matches is None else _Attraction.at(level, size, planes[count:], self.matching)
+        def solve(frames: Frames, flow: Float[Array, "2 h w"], planes: Float[Array, "K h w"]) -> Float[Array, "2 h w"]:
+            level, guide = frames.level, planes[:channels]
+            flow = _revised(flow, level, size, revise) if revise else flow
+            # Where the frames have only their luma, an edge of colour still counts.
+            colours = [2 * level.crop(slope) for slope in gradient(guide[1:], 3) if len(frames.first) < channels]
+            slope = jnp.sqrt(squared_norm(*map(level.crop, frames.first_gradient), *colours) + 1e-12)
+            stiffness = materialize(self.smoothness * _STIFFNESS[level.tier] * (0.025 + jnp.exp(-self.edge * slope)))
+            # Reduced with the images, the matches give each level their weighted mean.
+            sums = planes[2 * channels :][:3]
+            attraction = None if matches is None else _Attraction.at(level, size, sums, self.matching)
 
             def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
-                values, slopes, inside = frames.linearize(flow, exact=not self.fast)
-                weights = _data_weights([values], self.brightness * inside, 0.1)
-                weights += _data_weights(slopes, self.gradient * inside, 0.005)
+                values, slopes, weight = frames.linearize(flow, exact=not self.fast)
+                weight *= level.crop(_visibility(flow, 1))
+                weights = _data_weights([values], self.brightness * weight, 0.06)
+                weights += _data_weights(slopes, self.gradient * weight, 0.005)
                 tensor = MotionTensor.of([values, *slopes], weights)
                 tensor = attraction.add_to(tensor, flow, level) if attraction else tensor
                 links = jnp.stack([stiffness * _link_weights(flow, level, *step) for step in LINKS])
@@ -67,9 +88,38 @@ class RobustEnergy(NamedTuple):
                 return flow
 
             flow = repeat_warps(warp, attraction.capture(flow) if attraction else flow, level, self.warps)
-            return _snap_to_image(flow, planes[: count // 2], frames) if large and radius and not self.fast else flow
+            return _snap_to_image(flow, guide, frames) if level.tier < 2 and radius and not self.fast else flow
 
-        return coarse_to_fine(refine, images, start, sparse=self.fast, levels=levels)
+        extra = None if matches is None else jnp.moveaxis(matches, -1, 0)
+        return solve_levels(
+            solve,
+            image1,
+            image2,
+            start,
+            extra=extra,
+            grey_when_large=True,
+            pixel=2.0 if self.fast else 1.0,
+            sparse=self.fast,
+            levels=levels,
+        )
+
+
+def _revised(flow: Float[Array, "2 h w"], level: Level, size: tuple[int, ...], revise: Revise) -> Float[Array, "2 h w"]:
+    """Applies `revise` if this is the level of half the size, or the only one."""
+    half = scaled_size(size, 0.5)
+    if level.tier != (1 if min(half) >= SMALLEST else 0):
+        return flow
+    height, width = half if level.tier else size
+
+    def apply() -> Float[Array, "2 h w"]:
+        scale = jnp.array([width / size[1], height / size[0]], flow.dtype)
+        own = jnp.moveaxis(level.crop(flow)[:, :height, :width], 0, -1)
+        old = lax.stop_gradient(ops.resize(own, half)) / scale
+        new = own + resize_nearest(lax.stop_gradient(revise(old) - old), (height, width)) * scale
+        ends = (0, 0), (0, level.canvas[0] - height), (0, level.canvas[1] - width)
+        return level.extend(jnp.pad(jnp.moveaxis(new, -1, 0), ends))
+
+    return lax.cond(level.width == width, apply, lambda: flow)
 
 
 class _Attraction(NamedTuple):
@@ -81,17 +131,17 @@ class _Attraction(NamedTuple):
 
     @classmethod
     def at(cls, level: Level, size: tuple[int, ...], sums: Float[Array, "3 h w"], weight: Scalar) -> "_Attraction":
-        scale = jnp.stack([level.width / size[1], level.height / size[0]])[:, None, None]
+        scale = (level.sides / jnp.array(size[::-1]))[:, None, None]
         return materialize(cls(scale * sums[:2] / (sums[2] + 1e-6), sums[2], weight * (1 - scale[0]) ** 2 * sums[2]))
 
     def capture(self, flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
         """A warp moves by at most a pixel. So where dense matches are far away, the level starts from them."""
-        far = _squared_norm(flow - self.target) > 3**2
+        far = squared_norm(flow - self.target) > 3**2
         return jnp.where(far & (self.density > 0.5) & (self.weight > 0), self.target, flow)
 
     def add_to(self, tensor: MotionTensor, flow: Float[Array, "2 h w"], level: Level) -> MotionTensor:
         miss = level.crop(flow - self.target)
-        weight = level.crop(self.weight) * level.covers() * _robust_weight(_squared_norm(miss), 0.5)
+        weight = level.crop(self.weight) * level.covers() * _robust_weight(squared_norm(miss), 0.5)
         xx, xy, yy, xt, yt = tensor
         return materialize(MotionTensor(xx + weight, xy, yy + weight, xt + weight * miss[0], yt + weight * miss[1]))
 
@@ -103,9 +153,11 @@ def trusted_step(
     return flow + jnp.clip(relax(flow, tensor, links, sweeps, damping), -1, 1)
 
 
-def _squared_norm(*stacks: Float[Array, "_ H W"]) -> Float[Array, "H W"]:
-    """Over the channels of all the stacks. Written as additions, it fuses with its neighbours."""
-    return functools.reduce(jnp.add, [plane**2 for stack in stacks for plane in stack])
+def _visibility(flow: Float[Array, "2 H W"], reach: int) -> Float[Array, "h w"]:
+    """Near 0 where the flow converges, since one surface then covers another. It uses up `reach` of the halo."""
+    (u, v), gap, inner = flow, 2 * reach, slice(reach, -reach)
+    divergence = u[inner, gap:] - u[inner, :-gap] + v[gap:, inner] - v[:-gap, inner]
+    return 1 / (1 + jnp.minimum(divergence + 0.3 * reach, 0) ** 2)
 
 
 def _robust_weight(squared: Float[Array, "H W"], epsilon: float) -> Float[Array, "H W"]:
@@ -126,8 +178,8 @@ def _data_weights(constraints: list[Constraint], weight: Array, floor: float) ->
 
 def _link_weights(flow: Float[Array, "2 h w"], level: Level, dx: int, dy: int) -> Float[Array, "H W"]:
     """How strongly each pixel is tied to one neighbour: the less, the more their flows already differ."""
-    squared = _squared_norm(level.crop(flow[:, 2 * dy :, 2 * dx :]) - level.crop(flow))
-    return level.covers(dx, dy) * _robust_weight(squared, 0.08 if level.tier else 0.04)
+    squared = squared_norm(level.crop(flow[:, 2 * dy :, 2 * dx :]) - level.crop(flow))
+    return level.covers(dx, dy) * _robust_weight(squared, _KINK[level.tier])
 
 
 def _snap_to_image(flow: Float[Array, "2 h w"], guide: Float[Array, "C h w"], frames: Frames) -> Float[Array, "2 h w"]:
@@ -135,10 +187,16 @@ def _snap_to_image(flow: Float[Array, "2 h w"], guide: Float[Array, "C h w"], fr
 
     A neighbour counts for more if it looks like the pixel, and if it is matched well, which an occluded one is not.
     """
-    matched = materialize(1e-4 + jnp.exp(-_squared_norm(frames.warp(flow)[0] - frames.first) / 0.15**2))[None]
+    matched = 1e-4 + jnp.exp(-squared_norm(frames.level.warp(frames.second, flow)[0] - frames.first) / 0.15**2)
+    matched = materialize(matched * jnp.pad(_visibility(flow, 3), 3, constant_values=1))[None]
     for axis in (1, 2):
-        votes, looks, trust = (shifts(planes, HALO, axis, pad=False)[::2] for planes in (flow, guide, matched))
+        votes, looks, trust = (
+            [near[HALO + offset] for offset in _VOTERS]
+            for near in (shifts(planes, HALO, axis, pad=False) for planes in (flow, guide, matched))
+        )
         guide, matched = looks[len(looks) // 2], trust[len(trust) // 2]
-        alike = [0.05 + jnp.maximum(1 - _squared_norm(look - guide) * 0.5**-2, 0) ** 2 for look in looks]
+        alike = [0.01 + jnp.maximum(1 - squared_norm(look - guide) * 0.5**-2, 0) ** 2 for look in looks]
         flow = materialize(weighted_median_of(votes, [a * t for a, t in zip(alike, trust, strict=True)]))
+    for axis in (1, 2):  # Each line has voted on its own, which leaves streaks.
+        flow = materialize(median_of(shifts(flow, 1, axis)))
     return jnp.pad(flow, ((0, 0), (HALO, HALO), (HALO, HALO)))

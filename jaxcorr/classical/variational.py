@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.classical.coarse_to_fine import Level, coarse_to_fine, repeat_warps
-from jaxcorr.classical.constancy import Frames, MotionTensor, standard_planes
+from jaxcorr.classical.coarse_to_fine import repeat_warps
+from jaxcorr.classical.constancy import Frames, MotionTensor, squared_norm
+from jaxcorr.classical.levels import solve_levels
 from jaxcorr.classical.robust_energy import LINKS, RobustEnergy, trusted_step
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.ops.barrier import materialize
@@ -25,6 +26,9 @@ def horn_schunck(
     initial_flow: Float[Array, "H W 2"] | None = None,
 ) -> Float[Array, "H W 2"]:
     """Minimises `Σ (Ix u + Iy v + It)² + smoothness (|∇u|² + |∇v|²)`, coarse to fine with warping.
+
+    A constraint counts for less where its slope or its residual is large beside the smoothness, so that a small
+    smoothness does not diverge.
 
     Args:
         image1: Grey, RGB or any number of feature channels, whose data terms are summed.
@@ -47,20 +51,21 @@ def horn_schunck(
         [2, 0]
     """
 
-    def refine(planes: Float[Array, "K h w"], flow: Float[Array, "2 h w"], level: Level) -> Float[Array, "2 h w"]:
-        frames = Frames(planes, level)
+    def solve(frames: Frames, flow: Float[Array, "2 h w"], _: Array) -> Float[Array, "2 h w"]:
+        level = frames.level
         # Reduced images alias, and with no median nothing but smoothness keeps that from growing into false motion.
-        links = smoothness * 2**level.tier * jnp.stack([level.covers(*step) for step in LINKS])
+        stiffness = smoothness * 2**level.tier + 1e-4
+        links = stiffness * jnp.stack([level.covers(*step) for step in LINKS])
 
         def warp(flow: Float[Array, "2 h w"]) -> Float[Array, "2 h w"]:
-            values, _, inside = frames.linearize(flow)
-            return level.extend(
-                trusted_step(level.crop(flow), MotionTensor.of([values], [inside]), links, sweeps, 1e-5)
-            )
+            values, _, weight = frames.linearize(flow)
+            # The constraint's own error grows with its slope and its residual. Counted as exact, it would diverge.
+            tensor = MotionTensor.of([values], [weight / (1 + 0.3 * squared_norm(*values) / stiffness)])
+            return level.extend(trusted_step(level.crop(flow), tensor, links, sweeps, 1e-5))
 
         return repeat_warps(warp, flow, level, warps)
 
-    return coarse_to_fine(refine, standard_planes(image1, image2), initial_flow)
+    return solve_levels(solve, image1, image2, initial_flow)
 
 
 @batched
@@ -71,7 +76,7 @@ def variational_flow(
     *,
     brightness: Scalar = 0.3,
     gradient: Scalar = 1.0,
-    edge: Scalar = 1.0,
+    edge: Scalar = 1.4,
     median: int = 5,
     warps: int = 3,
     sweeps: int = 6,

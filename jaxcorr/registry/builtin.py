@@ -5,6 +5,14 @@ from jaxcorr.registry import flow_layouts, mvs_layouts, published_flow, publishe
 from jaxcorr.registry.table import BUILTIN, find_method, methods, register
 
 register(
+    "epicflow",
+    "flow",
+    classical.epic_flow,
+    differentiable=True,
+    description="Variational flow, with PatchMatch matches for large motion",
+    minimum={"smoothness": 0, "step": 1},
+)
+register(
     "variational",
     "flow",
     classical.variational_flow,
@@ -27,14 +35,6 @@ register(
     differentiable=True,
     description="Least squares in a window around every pixel, coarse to fine",
     minimum={"window": 3, "damping": 1e-9, "warps": 1},
-)
-register(
-    "epicflow",
-    "flow",
-    classical.epic_flow,
-    differentiable=True,
-    description="For large motion: PatchMatch matches, interpolated within edges, then refined",
-    minimum={"smoothness": 0, "step": 1},
 )
 register(
     "deepflow",

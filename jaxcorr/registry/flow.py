@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxcorr import ops
+from jaxcorr import classical, ops
 from jaxcorr.models import FlowNetwork
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry.estimators import Estimator
@@ -123,8 +123,8 @@ class FlowEstimator(Estimator, task="flow"):
             )
         else:  # The way back has no third frame.
             forward, backward = (solve_frames(*job) for job in jobs)
-        checks = (ops.forward_backward_confidence, ops.forward_backward_check)
-        return FlowResult(forward, *(check(forward, backward) for check in checks))
+        confidence = classical.flow_confidence(images[0], images[1], forward, backward)
+        return FlowResult(forward, confidence, confidence >= 0.5)
 
     def _classical(self, images: Float[Array, "N H W C"], key: PRNGKeyArray | None) -> _Solver:
         options = {name: value for name, value in self.options.items() if name != "check"}

@@ -14,8 +14,8 @@ from jaxtyping import Array, Float
 
 from jaxcorr import classical, layers, ops
 from jaxcorr.classical.interpolation import Fit
+from jaxcorr.classical.matched_flow import matched_flow
 from jaxcorr.classical.sgm import BYTE_LIMIT
-from jaxcorr.classical.vetting import credible, smooth_flow
 from jaxcorr.models.flow.network import FlowNetwork
 from jaxcorr.ops.resizing import scaled_size
 from jaxcorr.results import Prediction
@@ -32,10 +32,10 @@ class Described(NamedTuple):
 
 
 class DCFlow(FlowNetwork):
-    """Its flow has no gradient; what learns is `describe`. It searches everywhere, so it ignores an initial flow.
+    """Its flow has no gradient; what learns is `describe`. Its matches are used as those of `classical.epic_flow` are.
 
-    With `keep_all`, its estimates are the matches, their interpolation, and that refined; and its extras hold the
-    mask `matched` of the matches that were used.
+    With `keep_all`, its estimates are the matches, their interpolation, and the final flow; and its extras hold the
+    mask `matched` of the valid matches.
 
     Attributes:
         width: Of the feature network, and of its features.
@@ -96,15 +96,16 @@ class DCFlow(FlowNetwork):
     ) -> Prediction:
         if self.p2 > BYTE_LIMIT or self.p1 > self.p2:
             raise ValueError(f"dc-flow needs p1 <= p2 <= {BYTE_LIMIT}, got {self.p1} and {self.p2}.")
-        first, second = lax.stop_gradient((first, second))
+        first, second, initial_flow = lax.stop_gradient((first, second, initial_flow))
         size = first.image.shape[-3:-1]
         grid, radius = self.search(size)
         features = jnp.stack([first.features, second.features], axis=-4)
         images = ops.resize(jnp.stack([first.image, second.image], axis=-4), grid)
         matches, matched = classical.dc_flow_matches(features, images, radius, p1=float(self.p1), p2=float(self.p2))
         pitch = jnp.array([size[1] / grid[1], size[0] / grid[0]])
-        pair = first.image, second.image
-        matched = credible(*pair, smooth_flow(*pair), pitch * matches, matched)
-        dense = classical.interpolate_matches(first.image, pitch * matches, matched, fit=self.fit, neighbours=64)
-        flow = classical.polish_flow(*pair, dense, levels=4)
-        return Prediction((matches, dense, flow), {"matched": matched}) if keep_all else Prediction((flow,), {})
+        found = pitch * matches, matched
+        flow = matched_flow(first.image, second.image, *found, fit=self.fit, neighbours=64, initial_flow=initial_flow)
+        if not keep_all:
+            return Prediction((flow,), {})
+        dense = classical.interpolate_matches(first.image, *found, fit=self.fit, neighbours=64)
+        return Prediction((matches, dense, flow), {"matched": matched})
