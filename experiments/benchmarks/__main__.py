@@ -89,9 +89,10 @@ def main() -> None:
             names += available(accuracy.PEERS[task], pythons)
             rows = (accuracy.row(name, weights.get(name), columns, pythons) for name in names)
             _print_table(["Method", *(column.title for column in columns)], rows)
-            if "sgm" in names:
-                halves = ([c.title, f"{accuracy.stereo_confidence('sgm', c):.3f}"] for c in columns if c.measure != "bad_0.5")
-                _print_table(["The pairs of", "Error of sgm's most confident half, against all"], halves)
+            if (default := jaxcorr.methods(task)[0]) in names:
+                distinct = [column for column in columns if column.measure not in ("bad_0.5", "within_1")]
+                halves = ([column.title, f"{accuracy.confidence(default, column):.3f}"] for column in distinct)
+                _print_table(["Samples", f"Error of {default}'s most confident half, against all"], halves)
     if options.only in (None, "speed"):
         _print_table(speed.HEADER, (row for name in methods for row in speed.rows(name, pythons, options.repeats)))
     if asked("whole"):

@@ -73,13 +73,14 @@ def eth3d(root: Path) -> Dataset:
     return Dataset("middlebury-stereo", "stereo", root, "visible", pairs)
 
 
-def stereo_confidence(name: str, column: Column) -> float:
-    """The mean `confident_half` of a stereo method over a column's pairs."""
+def confidence(name: str, column: Column) -> float:
+    """The mean `confident_half` of a method over a column's samples."""
     ratios = []
     for sample in column.dataset.samples:
-        estimator = load(name, max_disparity=column.max_disparity or sample.max_disparity)
-        (disparity, confidence, _), (truth, known) = map(np.asarray, estimator(*sample.inputs())), sample.truth()
-        ratios.append(confident_half(np.abs(disparity - truth)[known], confidence[known]))
+        reach = {"max_disparity": column.max_disparity or sample.max_disparity}
+        options = {"flow": {"check": True}, "stereo": reach, "mvs": {}}[column.dataset.task]
+        (estimate, trust, _), (truth, known) = map(np.asarray, load(name, **options)(*sample.inputs())), sample.truth()
+        ratios.append(confident_half(np.linalg.norm(np.atleast_3d(estimate - truth), axis=-1)[known], trust[known]))
     return float(np.mean(ratios))
 
 

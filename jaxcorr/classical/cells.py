@@ -19,10 +19,8 @@ def pool(planes: Float[Array, "*C H W"]) -> Float[Array, "*C h w"]:
     """The mean of each cell. Pixels that the last cells lack count as zero."""
     ends = [(0, -side % CELL) for side in planes.shape[-2:]]
     planes = jnp.pad(materialize(planes), [(0, 0)] * (planes.ndim - 2) + ends)
-    for axis in (planes.ndim - 2, planes.ndim - 1):
-        parts = [lax.slice_in_dim(planes, i, None, CELL, axis) for i in range(CELL)]
-        planes = materialize(functools.reduce(jnp.add, parts) / CELL)
-    return planes
+    rows = materialize(functools.reduce(jnp.add, [planes[..., i::CELL, :] for i in range(CELL)]))
+    return rows.reshape(*rows.shape[:-1], -1, CELL).mean(axis=-1) / CELL
 
 
 def enlarge(
@@ -38,6 +36,12 @@ def enlarge(
 def box_mean(planes: Float[Array, "*C H W"], size: int = 3) -> Float[Array, "*C H W"]:
     """The mean over a square window."""
     return correlate(correlate(planes, [1 / size] * size, -2), [1 / size] * size, -1)
+
+
+def around(cells: Float[Array, "*C h w"], size: int = 3) -> Float[Array, "*C h w"]:
+    """`box_mean` with zeros outside. It is one operation, which compiles sooner and suits small arrays."""
+    window = (*[1] * (cells.ndim - 2), size, size)
+    return lax.reduce_window(cells, 0.0, lax.add, window, (1,) * cells.ndim, "SAME") / size**2
 
 
 def spread(planes: Float[Array, "*C h w"], reach: Scalar) -> Float[Array, "*C h w"]:

@@ -24,7 +24,7 @@ from jaxcorr.ops.sampling import Interpolation
 
 HALO = 6
 
-SMALLEST = 12  # The shortest side that a level may have, except the full size.
+_SMALLEST = 12  # The shortest side that a level may have, except the full size.
 _STEP = 0.5**0.5
 _LARGE = 2**20  # From this many pixels on, the smallest levels repay the compiling of a fourth canvas.
 
@@ -148,7 +148,7 @@ def repeat_warps(
 def _tiers(size: Size, sparse: bool, levels: int | None) -> list[list[Size]]:
     """The sizes of the levels, finest first, grouped by canvas. After a first step of 1/2, each is 1/√2."""
     reduced = (scaled_size(size, _STEP**power) for power in itertools.count(2))
-    sizes = list(itertools.takewhile(lambda size: min(size) >= SMALLEST, reduced))[
+    sizes = list(itertools.takewhile(lambda size: min(size) >= _SMALLEST, reduced))[
         : None if levels is None else levels - 1
     ]
     tiers = ([size], sizes[:1], sizes[2::2]) if sparse else ([size], sizes[:3], sizes[3:])

@@ -19,9 +19,9 @@ from jaxcorr.ops.resizing import scaled_size
 _SMALLEST = 20  # The shortest side of a level.
 _SPACING = 3  # A patch is 3x3 descriptors, this many pixels of their level apart.
 _RADIUS = 64  # Of the widest random search, in pixels of each level.
-_LOYALTY = 20  # How many bits better a match must be, if it is far from the last level's.
-_TOLERANCE = 2.0  # How far, in pixels, a match may be from undoing the one that comes back.
-_WORST = 80  # Of a valid match's 216 bits, at most this many differ; by chance, half do.
+_LOYALTY = 12  # How many bits better a match must be, if it is far from the last level's.
+_TOLERANCE = 3.5  # How far, in pixels, a match may be from undoing the one that comes back.
+_WORST = 90  # Of a valid match's 216 bits, at most this many differ; by chance, half do.
 _DOUBT = 50  # And this many fewer if it spans the image, since a wide search finds more that look alike.
 _SPECKLE = 20  # A region of at most this many seeds that move alike may be a chance match.
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxcorr.classical.cells import CELL, box_mean, pool
+from jaxcorr.classical.cells import CELL, around, pool
 from jaxcorr.classical.coarse_to_fine import Level
 from jaxcorr.classical.constancy import MotionTensor, dot, gradient, squared_norm
 from jaxcorr.ops import Scalar
@@ -55,6 +55,7 @@ class Evidence:
 
     Attributes:
         level: That level.
+        black: The frames' value for no light.
         area: The share of each cell that belongs to it.
         brightness: Of the first frame, around each cell.
         energy: The squared difference of detail that unrelated frames would have there.
@@ -63,8 +64,8 @@ class Evidence:
     def __init__(
         self, first: Float[Array, "C h w"], second: Float[Array, "C h w"], level: Level, black: Scalar
     ) -> None:
-        """The frames have their halo, and `black` is their value for no light."""
-        own, self._second, self.level = detail(first), detail(second), level
+        """The frames have their halo."""
+        own, self._second, self.level, self.black = detail(first), detail(second), level, black
         self._first, self._x, self._y = materialize([level.crop(planes) for planes in (own, *gradient(own, 3))])
         self.area = pool(level.covers().astype(first.dtype))
         x, y, values = self._x, self._y, level.crop(first[0]) - black
@@ -74,18 +75,18 @@ class Evidence:
         self.energy, self.brightness = 2 * energy + 1e-9, jnp.abs(brightness)
 
     def _mean(self, *planes: Float[Array, "H W"] | Bool[Array, "H W"]) -> Float[Array, "N h w"]:
-        return box_mean(pool(jnp.stack(planes) * self.level.covers())) / (box_mean(self.area) + 1e-9)
+        return around(pool(jnp.stack(planes) * self.level.covers())) / (around(self.area) + 1e-9)
 
     def fit(self, flow: Float[Array, "2 H W"]) -> Fit:
         """Of a flow with no halo."""
         second, inside = self.level.warp(self._second, flow)
         t, both = jnp.where(inside, second - self._first, 0), inside * squared_norm(self._first, second)
         xt, yt, tt, energy, share = self._mean(dot(self._x, t), dot(self._y, t), dot(t, t), both, inside)
-        xx, xy, yy = MotionTensor(*self._structure, xt, yt).inverse(tt + 1e-8)  # The damping bounds the shift.
+        xx, xy, yy = MotionTensor._make([*self._structure, xt, yt]).inverse(tt + 1e-8)  # The damping bounds the shift.
         left = jnp.maximum(tt - (xx * xt**2 + 2 * xy * xt * yt + yy * yt**2), 0)
         mismatch = jnp.where(share > 0.3, left / (energy + 1e-9), 1)
         # A flow that was fitted to noise makes it agree in part, so only a close match counts.
-        shared = share * _cornerness(*self._structure, 0.03) * jnp.maximum(1 - 3 * mismatch, 0)
+        shared = share * _cornerness(self._structure, 0.03) * jnp.maximum(1 - 3 * mismatch, 0)
         return Fit(mismatch, above(shared, 0.3 * mismatch * self.energy + (3e-4 * self.brightness) ** 2), share)
 
     def noise(self, fit: Fit) -> Float[Array, ""]:
@@ -108,12 +109,13 @@ class Evidence:
             jnp.minimum(np.arange(-3, count + 3).clip(0), (side - 1) // CELL)
             for count, side in zip(self.area.shape, (self.level.height, self.level.width), strict=True)
         )
-        one, two = (detail(materialize(cells[:, rows][:, :, columns])) for cells in (first, second))
+        one, two = (detail(materialize(cells[: len(self._first), rows][:, :, columns])) for cells in (first, second))
         (x1, y1), (x2, y2), t = gradient(one, 3), gradient(two, 3), (two - one)[:, 1:-1, 1:-1]
-        xx, xy, yy, tt = box_mean(jnp.stack([dot(x1, x2), (dot(x1, y2) + dot(y1, x2)) / 2, dot(y1, y2), dot(t, t)]))
-        return above(_cornerness(xx, xy, yy, 0.1), 0.6 * tt + (2e-3 * self.brightness) ** 2 + 0.1 * noise)
+        xx, xy, yy, tt = around(jnp.stack([dot(x1, x2), (dot(x1, y2) + dot(y1, x2)) / 2, dot(y1, y2), dot(t, t)]))
+        return above(_cornerness([xx, xy, yy], 0.1), 0.6 * tt + (2e-3 * self.brightness) ** 2 + 0.1 * noise)
 
 
-def _cornerness(xx: Array, xy: Array, yy: Array, share: float) -> Float[Array, "h w"]:
+def _cornerness(structure: list[Float[Array, "h w"]], share: float) -> Float[Array, "h w"]:
     """The smaller eigenvalue of a structure tensor, less a share of its trace, so that stripes and bands have none."""
+    xx, xy, yy = structure
     return (0.5 - share) * (xx + yy) - jnp.sqrt((xx - yy) ** 2 / 4 + xy**2 + 1e-20)

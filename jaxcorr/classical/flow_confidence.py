@@ -38,7 +38,7 @@ def flow_confidence(
     """
     forward, backward = lax.stop_gradient((forward, backward))
     frames, size = HalfSize(image1, image2), forward.shape[:2]
-    second, _ = frames.warp(ops.resize(forward, frames.size))
+    (second, _), _ = frames.warp(ops.resize(forward, frames.size))
     difference, energy = frames.compare(second)
     residual = enlarge((difference / (0.6 * (energy + frames.floor))) ** 2, size, 2)
     ambiguity = enlarge((0.02 / jnp.maximum(_margin(frames, second, energy), 1e-3)) ** 2, size, 2 * CELL)

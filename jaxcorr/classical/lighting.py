@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxcorr.classical.cells import box_mean, enlarge
+from jaxcorr.classical.cells import around, enlarge
 from jaxcorr.classical.coarse_to_fine import HALO
 from jaxcorr.classical.constancy import squared_norm
 from jaxcorr.ops import Scalar
@@ -25,9 +25,9 @@ class Lighting(NamedTuple):
         """From the cells of two aligned frames, whose value for no light is `black`."""
 
         def mean(cells: Float[Array, "*K h w"]) -> Float[Array, "*K h w"]:
-            return box_mean(trust * cells) / total
+            return around(trust * cells) / total
 
-        total = box_mean(trust) + 1e-12
+        total = around(trust) + 1e-12
         own, change = mean(first), mean(second - first)
         change += mean(second - first - change)  # One mean flattens the crests of flicker bands.
         # Light changes a whole window alike. An occlusion or a false match does not.

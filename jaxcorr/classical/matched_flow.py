@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -38,20 +39,21 @@ def matched_flow(
 
     def revise(flow: Float[Array, "r c 2"]) -> Float[Array, "r c 2"]:
         frames, kept = HalfSize(image1, image2), credible(image1, image2, flow, matches, coherent(matches, valid))
-        dense = interpolate_matches(image1, matches, kept, fit=fit, neighbours=neighbours, edge=500.0)
+        dense = interpolate_matches(image1, matches, kept, fit=fit, neighbours=neighbours, edge=700.0)
         dense = ops.resize(dense, frames.size)
-        (own, _), (theirs, inside) = frames.mismatch(flow), frames.mismatch(dense)
+        own, theirs = frames.mismatch(flow), frames.mismatch(dense)
 
         telling = kept & (departs(matches, flow) | (jnp.linalg.norm(matches, axis=-1) > _FAST))
         some, every = spread(jnp.stack([telling, kept]).astype(flow.dtype), 0.03 * max(kept.shape))
         # Among such matches their interpolation also wins a tie, as in occluded and blank places.
-        take = resize_nearest(some > 0.03 * every + 2e-3, frames.size) & (jnp.linalg.norm(dense - flow, axis=-1) > 2)
-        take &= ~((own < 0.7 * theirs - 0.1) & (inside | (own < 0.15)))
-        flow, own = jnp.where(take[..., None], dense, flow), jnp.where(take, theirs, own)
+        take = resize_nearest(some > 0.03 * every + 2e-3, frames.size) & (jnp.linalg.norm(dense - flow, axis=-1) > 0.7)
+        take &= ~((own.relative < 0.5 * theirs.relative - 0.1) & (theirs.inside | (own.relative < 0.15)))
+        flow = jnp.where(take[..., None], dense, flow)
+        own = jax.tree.map(functools.partial(jnp.where, take), theirs, own)
 
         # The few matches of a small object are outvoted in the interpolation, so they are also tried as they are.
         lone, tried = functools.reduce(_grow, (0, 1, 0, 1), (matches, valid & departs(matches, flow)))
-        take = resize_nearest(tried, frames.size) & (frames.mismatch(lone)[0] < jnp.minimum(0.8 * own - 0.1, 0.6))
+        take = resize_nearest(tried, frames.size) & frames.mismatch(lone).beats(own)
         return jnp.where(take[..., None], resize_nearest(lone, frames.size), flow)
 
     return RobustEnergy(smoothness).minimise(image1, image2, initial_flow, revise=revise)

@@ -1,31 +1,25 @@
 """The robust energy of variational flow, with its medians and its matching term, and how it is minimised."""
 
 import functools
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
 from jaxcorr import ops
-from jaxcorr.classical.coarse_to_fine import HALO, SMALLEST, Level, repeat_warps
+from jaxcorr.classical.coarse_to_fine import HALO, Level, repeat_warps
 from jaxcorr.classical.constancy import Constraint, Frames, MotionTensor, gradient, squared_norm
-from jaxcorr.classical.levels import solve_levels
+from jaxcorr.classical.levels import Revise, solve_levels
 from jaxcorr.classical.relaxation import relax
 from jaxcorr.ops import Image, Scalar
 from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import shifts, window_radius
 from jaxcorr.ops.median import median_of, weighted_median_of
-from jaxcorr.ops.resizing import resize_nearest, scaled_size
 
 LINKS = ((1, 0), (0, 1))  # To the right, and down.
 
 _STIFFNESS, _KINK = (1.0, 1.0, 0.6), (0.04, 0.12, 0.4)  # For each tier: the smoothness, and its penalty's epsilon.
 _VOTERS = (-6, -4, -3, 0, 3, 4, 6)  # With even offsets alone, odd and even pixels would part into combs.
-
-Revise: TypeAlias = Callable[[Float[Array, "r c 2"]], Float[Array, "r c 2"]]
-"""Takes and returns a flow on a grid of half the size, in pixels of the full size."""
 
 
 class RobustEnergy(NamedTuple):
@@ -59,13 +53,12 @@ class RobustEnergy(NamedTuple):
             start: See `solve_levels`.
             levels: Likewise.
             matches: For the matching term. The last channel is their density in 0..1, and the others are times that.
-            revise: Improves the flow that the level of half the size starts from.
+            revise: See `solve_levels`.
         """
         radius, size, channels = window_radius(self.median), image1.shape[:2], jnp.atleast_3d(image1).shape[2]
 
         def solve(frames: Frames, flow: Float[Array, "2 h w"], planes: Float[Array, "K h w"]) -> Float[Array, "2 h w"]:
             level, guide = frames.level, planes[:channels]
-            flow = _revised(flow, level, size, revise) if revise else flow
             # Where the frames have only their luma, an edge of colour still counts.
             colours = [2 * level.crop(slope) for slope in gradient(guide[1:], 3) if len(frames.first) < channels]
             slope = jnp.sqrt(squared_norm(*map(level.crop, frames.first_gradient), *colours) + 1e-12)
@@ -101,25 +94,8 @@ class RobustEnergy(NamedTuple):
             pixel=2.0 if self.fast else 1.0,
             sparse=self.fast,
             levels=levels,
+            revise=revise,
         )
-
-
-def _revised(flow: Float[Array, "2 h w"], level: Level, size: tuple[int, ...], revise: Revise) -> Float[Array, "2 h w"]:
-    """Applies `revise` if this is the level of half the size, or the only one."""
-    half = scaled_size(size, 0.5)
-    if level.tier != (1 if min(half) >= SMALLEST else 0):
-        return flow
-    height, width = half if level.tier else size
-
-    def apply() -> Float[Array, "2 h w"]:
-        scale = jnp.array([width / size[1], height / size[0]], flow.dtype)
-        own = jnp.moveaxis(level.crop(flow)[:, :height, :width], 0, -1)
-        old = lax.stop_gradient(ops.resize(own, half)) / scale
-        new = own + resize_nearest(lax.stop_gradient(revise(old) - old), (height, width)) * scale
-        ends = (0, 0), (0, level.canvas[0] - height), (0, level.canvas[1] - width)
-        return level.extend(jnp.pad(jnp.moveaxis(new, -1, 0), ends))
-
-    return lax.cond(level.width == width, apply, lambda: flow)
 
 
 class _Attraction(NamedTuple):

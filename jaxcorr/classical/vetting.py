@@ -10,7 +10,7 @@ from jaxcorr.ops import Image, batched
 from jaxcorr.ops.filters import box_sum
 from jaxcorr.ops.resizing import resize_nearest
 
-_NEAR = 3.0  # In pixels.
+_NEAR = 5.0  # In pixels.
 
 
 @batched
@@ -33,7 +33,7 @@ def credible(
     Both flows are in the images' pixels, on grids that cover them as for `interpolate_matches`.
     """
     frames = HalfSize(image1, image2)
-    own, theirs = (resize_nearest(frames.mismatch(each)[0], valid.shape) for each in (flow, smooth))
+    better = resize_nearest(frames.mismatch(flow).beats(frames.mismatch(smooth)), valid.shape)
     far = valid & departs(flow, smooth)
-    votes = jnp.where(far, jnp.where(own < jnp.minimum(0.75 * theirs - 0.04, 0.6), 1, -1), 0)
+    votes = jnp.where(far, jnp.where(better, 1, -1), 0)
     return valid & (~far | (box_sum(votes, 5) > 3))

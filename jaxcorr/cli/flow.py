@@ -46,7 +46,7 @@ def flow(
     if max_flow is not None and not 0 < max_flow < math.inf:
         raise ValueError(f"--max-flow must be finite and above 0, got {max_flow}.")
     frames = options.given(start=start, stop=stop, stride=stride, max_size=max_size)
-    check = True if sparse or confidence or occlusion else None
+    check = True if sparse or confidence else None
 
     if second is None:
         if first.suffix.lower() in IMAGE_SUFFIXES and not first.is_dir():
@@ -88,5 +88,5 @@ def flow(
         jaxcorr.io.write_image(confidence, result.confidence)
         say(f"Wrote {confidence}")
     if occlusion:
-        jaxcorr.io.write_image(occlusion, ~result.valid)
+        jaxcorr.io.write_image(occlusion, estimator.unmatched(*images, result.flow))
         say(f"Wrote {occlusion}")

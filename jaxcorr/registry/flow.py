@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jaxcorr import classical, ops
 from jaxcorr.models import FlowNetwork
@@ -67,6 +67,13 @@ class FlowEstimator(Estimator, task="flow"):
         if not is_concrete(self, pair):
             return _occlusion(self, *pair)
         return run_if_it_fits(_occlusion, (self, *pair), f"The occlusion by {self.method.name}", self._advice)
+
+    def unmatched(self, image1: ArrayLike, image2: ArrayLike, flow: Float[Array, "H W 2"]) -> Bool[Array, "H W"]:
+        """Where the pair's `flow` fails the forward-backward check, as occluded pixels do. This runs the way back.
+
+        Unlike `valid`, it does not mark blank regions and repeating patterns.
+        """
+        return ~ops.forward_backward_check(flow, self.replace(check=False)(image2, image1).flow)
 
     def follow(
         self,

@@ -76,7 +76,7 @@ def write_flows(
         overwrite: Replace files that were made from other frames or with other settings, instead of refusing.
         progress: Wraps each long loop, given as an iterable with a length, and a description.
     """
-    if outputs.sparse or outputs.confidence or outputs.occlusion:
+    if outputs.sparse or outputs.confidence:
         estimator = estimator.replace(check=True)
     pairs = _Pairs(clip)
     outputs.check_paths(clip)
@@ -121,7 +121,10 @@ def _compute(estimator: FlowEstimator, outputs: Outputs, warm_start: bool, task:
         else:
             result = estimator(*task.pair, previous=task.previous)
         for content, path in task.missing.items():
-            outputs.write(result, content, path)
+            if content == "occlusion":
+                io.write_image(path, np.asarray(estimator.unmatched(*task.pair, result.flow)))
+            else:
+                outputs.write(result, content, path)
     if last_flow:
         last_flow.unlink(missing_ok=True)
     return bool(task.missing)

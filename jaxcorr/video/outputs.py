@@ -63,8 +63,6 @@ class Outputs:
         """Writes one of the `files` of a pair."""
         if content == "confidence":
             io.write_image(path, np.asarray(result.confidence))
-        elif content == "occlusion":
-            io.write_image(path, ~np.asarray(result.valid))
         else:
             write = io.write_flow if content == "flow" else preview.write_sketch
             write(path, np.asarray(result.flow), np.asarray(result.valid) if self.sparse else None)

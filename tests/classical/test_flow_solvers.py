@@ -34,15 +34,26 @@ def test_large_motion_is_found_through_all_three_canvases(solver):
     assert np.median(np.linalg.norm(solver(first, second) - truth, axis=-1)) < 0.25
 
 
-def test_the_robust_solver_survives_a_change_of_lighting_that_breaks_horn_schunck():
+@pytest.mark.parametrize("solver", [classical.horn_schunck, classical.lucas_kanade, classical.variational_flow])
+def test_a_smooth_change_of_light_does_no_harm(solver):
     first, second, (truth, _) = synthetic.flow_pair(101, 150)
     lit = (second * np.linspace(0.6, 0.9, 150)[:, None] + 20).astype(np.uint8)
-    robust, plain = (
-        np.linalg.norm(solver(first, lit) - truth, axis=-1).mean()
-        for solver in (classical.variational_flow, classical.horn_schunck)
-    )
-    assert robust < 0.25
-    assert plain > 2 * robust
+    steady, changed = (np.linalg.norm(solver(first, other) - truth, axis=-1).mean() for other in (second, lit))
+    assert changed < (steady + 0.05 if solver is classical.lucas_kanade else 0.25)  # Its windows blur the card's rim.
+
+
+@pytest.mark.parametrize("smoothness", [0.0, 1e-3, 1e-2])
+def test_horn_schunck_does_not_diverge_at_a_small_smoothness(smoothness):
+    *pair, (truth, _) = synthetic.flow_pair(101, 150)
+    noisy = (np.stack(pair) + np.random.default_rng(0).normal(0, 4, (2, 101, 150, 3))).clip(0, 255).astype(np.uint8)
+    assert np.linalg.norm(classical.horn_schunck(*noisy, smoothness) - truth, axis=-1).mean() < 0.5
+
+
+@pytest.mark.parametrize("bands", [2, 4])
+def test_the_last_band_counts(bands):
+    *pair, (truth, _) = synthetic.flow_pair(37, 53, motion=(2, -1))
+    frames = (np.dstack([np.full((37, 53, bands - 1), 128, np.uint8), image[..., 0]]) for image in pair)
+    assert np.median(np.linalg.norm(jaxcorr.load("lucas-kanade")(*frames).flow - truth, axis=-1)) < 0.25
 
 
 def test_an_initial_flow_reaches_motion_that_the_pyramid_cannot():

@@ -108,7 +108,7 @@ def test_registered_methods_are_listed_and_run_and_their_text_stays_text(run, tr
         ("flow a.png b.png -o f.flo --method varitional", "Did you mean 'variational'"),
         ("flow a.png b.png -o f.flo --set speed=3", "no option 'speed'"),
         ("flow a.png b.png -o f.flo --set warps", "NAME=VALUE"),
-        ("flow a.png b.png -o f.flo --set median=4", "odd"),
+        ("flow a.png b.png -o f.flo -m variational --set median=4", "odd"),
         ("flow a.png b.png -o f.flo -m variational --weights w.pth", "no weights"),
         ("flow a.png b.png -o f.flo --weights w.pth", "w.pth is not a file"),
         ("flow a.png b.png -o f.flo --fast", "--fast"),

@@ -21,10 +21,10 @@ pytestmark = [pytest.mark.full, pytest.mark.optimised]
         ("sgm", {}, "kitti2015-stereo", "stereo/kitti2015", "visible", 6, "d1", 7.0),
         ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/tsukuba", "visible", 1, "bad_1", 2.5),
         ("belief-propagation", {}, "middlebury-stereo", "stereo/middlebury_v2/venus", "visible", 1, "bad_1", 2.5),
-        ("variational", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.20),
+        ("variational", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.18),
         ("variational", {"preset": "fast"}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.361),
-        ("variational", {}, "sintel", "flow/sintel", "all", 6, "epe", 6.3),
-        ("epicflow", {}, "sintel", "flow/sintel", "all", 6, "epe", 3.5),
+        ("variational", {}, "sintel", "flow/sintel", "all", 6, "epe", 4.71),
+        ("epicflow", {"check": True}, "sintel", "flow/sintel", "all", 6, "epe", 2.6),
         ("deepflow", {}, "sintel", "flow/sintel", "all", 6, "epe", 4.0),
         ("horn-schunck", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.36),
     ],
@@ -41,8 +41,9 @@ def test_sgm_fills_the_plain_walls_of_eth3d(samples):
     assert report.scores["all"]["bad_1"] <= 5.0
 
 
-def test_the_confidence_of_sgm_finds_its_errors(samples):
-    assert accuracy.stereo_confidence("sgm", accuracy.columns("stereo", samples)[0]) <= 0.4
+@pytest.mark.parametrize(("task", "column"), [("stereo", 0), ("flow", 1)])
+def test_the_default_s_confidence_finds_its_errors(samples, task, column):
+    assert accuracy.confidence(jaxcorr.methods(task)[0], accuracy.columns(task, samples)[column]) <= 0.4
 
 
 @pytest.mark.parametrize(("scene", "floor"), [("hololens_table", 73.6), ("hololens_sofa", 81.1), ("tartanair", 96.2)])

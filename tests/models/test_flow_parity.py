@@ -205,5 +205,5 @@ def test_a_warm_start_saves_updates(published):
 def test_the_backward_pass_on_shared_features_is_that_of_the_swapped_pair(published):
     estimator, reference = published
     pair = reference["image1"], reference["image2"]
-    expected = ops.forward_backward_confidence(estimator(*pair).flow, estimator(*pair[::-1]).flow)
+    expected = jaxcorr.classical.flow_confidence(*pair, estimator(*pair).flow, estimator(*pair[::-1]).flow)
     np.testing.assert_allclose(estimator.replace(check=True)(*pair).confidence, expected, atol=1e-3)

@@ -27,7 +27,7 @@ def difference():
 
 
 def test_the_first_method_of_each_task_is_its_default():
-    assert [jaxcorr.methods(task)[0] for task in ("flow", "stereo", "mvs")] == ["variational", "sgm", "plane-sweep"]
+    assert [jaxcorr.methods(task)[0] for task in ("flow", "stereo", "mvs")] == ["epicflow", "sgm", "plane-sweep"]
 
 
 def test_float_options_are_leaves_that_change_without_compiling(difference):
@@ -59,8 +59,11 @@ def test_methods_get_floats_without_alpha(difference, white):
 
 def test_flow_has_a_mask_only_when_asked(difference):
     assert jaxcorr.load("difference")(GREY, GREY)[1:] == (None, None)
-    valid = jaxcorr.load("difference", check=True)(GREY, GREY + 1).valid
-    np.testing.assert_array_equal(valid, np.pad(np.ones((5, 8), bool), ((0, 1), (0, 1))))
+    estimator = jaxcorr.load("difference", check=True)
+    flow, _, valid = estimator(GREY, GREY + 1)
+    leaving = np.pad(np.zeros((5, 8), bool), ((0, 1), (0, 1)), constant_values=True)
+    np.testing.assert_array_equal(estimator.unmatched(GREY, GREY + 1, flow), leaving)
+    np.testing.assert_array_equal(valid, np.zeros((6, 9), bool))  # The frames are blank.
 
 
 def test_a_user_s_stereo_method_gets_the_range_and_a_full_result():

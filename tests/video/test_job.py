@@ -136,7 +136,7 @@ def test_masks_can_be_added_later(estimator, frames, tmp_path):
         estimator, io.read_video(frames), Outputs(tmp_path / "out", occlusion=tmp_path / "o", confidence=tmp_path / "c")
     )
     assert io.read_image(tmp_path / "o/f2.png")[0].tolist() == [0] * 20 + [255] * 4  # Those leave the frame.
-    assert io.read_image(tmp_path / "c/f2.png")[0].tolist() == [255] * 20 + [0] * 4
+    assert io.read_image(tmp_path / "c/f2.png").max() < 5  # Blank frames hide nothing, but show no motion either.
 
 
 def test_the_disk_and_the_paths_are_checked_before_the_work(estimator, traces, frames, tmp_path, monkeypatch):
