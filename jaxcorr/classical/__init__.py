@@ -19,16 +19,11 @@ from jaxcorr.classical.patchmatch import patchmatch
 from jaxcorr.classical.patchmatch_mvs import patchmatch_mvs
 from jaxcorr.classical.patchmatch_stereo import patchmatch_stereo
 from jaxcorr.classical.plane_sweep import plane_sweep
+from jaxcorr.classical.postprocessing import mend_disparity, read_disparity
 from jaxcorr.classical.scene_flow import SceneFlow, scene_flow
 from jaxcorr.classical.sgm import edge_weights, flow_sgm, semi_global_matching
 from jaxcorr.classical.slow_flow import SlowFlow, slow_flow
-from jaxcorr.classical.stereo import (
-    belief_propagation_stereo,
-    block_matching,
-    mend_disparity,
-    read_disparity,
-    sgm_stereo,
-)
+from jaxcorr.classical.stereo import belief_propagation_stereo, block_matching, sgm_stereo
 from jaxcorr.classical.variational import horn_schunck, polish_flow, variational_flow
 
 __all__ = [

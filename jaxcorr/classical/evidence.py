@@ -18,7 +18,7 @@ from jaxcorr.ops.barrier import materialize
 from jaxcorr.ops.filters import shifts, weighted_sum
 
 _FLICKER = 0.12  # The most that light is taken to vary, as a share of the brightness,
-_FLICKER_SCALE = 10.0  # within about this many pixels. Sharper patterns are texture.
+_FLICKER_SCALE = 6.0  # within about this many pixels. Sharper patterns are texture.
 
 
 def detail(planes: Float[Array, "C H W"]) -> Float[Array, "C h w"]:
@@ -112,7 +112,8 @@ class Evidence:
         one, two = (detail(materialize(cells[: len(self._first), rows][:, :, columns])) for cells in (first, second))
         (x1, y1), (x2, y2), t = gradient(one, 3), gradient(two, 3), (two - one)[:, 1:-1, 1:-1]
         xx, xy, yy, tt = around(jnp.stack([dot(x1, x2), (dot(x1, y2) + dot(y1, x2)) / 2, dot(y1, y2), dot(t, t)]))
-        return above(_cornerness([xx, xy, yy], 0.1), 0.6 * tt + (2e-3 * self.brightness) ** 2 + 0.1 * noise)
+        pinned = above(_cornerness([xx, xy, yy], 0.1), 0.6 * tt + (2e-3 * self.brightness) ** 2 + 0.1 * noise)
+        return pinned * (around(self.area, 7) > 0.99)  # Where the border is repeated, slanted bands bend.
 
 
 def _cornerness(structure: list[Float[Array, "h w"]], share: float) -> Float[Array, "h w"]:

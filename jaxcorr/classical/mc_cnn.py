@@ -26,7 +26,7 @@ def mc_cnn_pipeline(
     likeness: Scalar = 0.05,
     outside: Scalar = 0.7,
 ) -> StereoResult:
-    """Cross-based aggregation, SGM, a sub-pixel fit, `mend_disparity` and a bilateral filter.
+    """Cross-based aggregation, SGM, a sub-pixel fit, `read_disparity`'s post-processing and a bilateral filter.
 
     SGM counts in integers, so there is no gradient. Its penalties see only the left image's edges, and the right
     image's disparities come from the same volume. A winner on the first or the last label is not valid.

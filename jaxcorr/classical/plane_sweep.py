@@ -5,6 +5,7 @@ from jax import lax
 from jaxtyping import Array, Float, UInt8
 
 from jaxcorr import geometry, ops
+from jaxcorr.classical.cells import box_mean
 from jaxcorr.classical.sgm import SHORT_LIMIT, edge_weights, semi_global_matching
 from jaxcorr.geometry import Camera, Views
 from jaxcorr.geometry.photo_consistency import CHANCE_COST, plane_costs
@@ -60,24 +61,20 @@ def plane_sweep(
     label, margin, winner = choose_planes(cost, images[0], p1, p2, contrast)
     depth, raw = (geometry.interpolate_depth(near, far, at / (planes - 1), inverse=inverse) for at in (label, winner))
     residual = jnp.take_along_axis(jnp.moveaxis(cost, -1, 0), jnp.round(label).astype(int)[None], 0, mode="clip")[0]
-    correlation, seeing = 1 - _mean(residual / CHANCE_COST, _MATCH), count_seeing(depth, views.cameras)
+    correlation, seeing = 1 - box_mean(residual / CHANCE_COST, _MATCH), count_seeing(depth, views.cameras)
     measured = (seeing > 0) & geometry.inside_range(depth, views.depth_range, planes=planes, inverse=inverse)
     step = (depth * (1 / near - 1 / far) if inverse else (far - near) / depth) / (planes - 1)
     error = (_scatter(depth, raw) + _PRECISION * step) / jnp.sqrt(jnp.maximum(seeing, 1))
-    evidence = jnp.minimum(_mean(margin, _MATCH) / _MIN_MARGIN, correlation / _MIN_CORRELATION).clip(0, 1)
+    evidence = jnp.minimum(box_mean(margin, _MATCH) / _MIN_MARGIN, correlation / _MIN_CORRELATION).clip(0, 1)
     confidence = jnp.where(measured, evidence / (1 + error / _HALF_CONFIDENCE), 0)
     return DepthResult(depth, confidence, measured & (margin > _MIN_MARGIN) & (correlation > _MIN_CORRELATION))
-
-
-def _mean(values: Float[Array, "H W"], size: int) -> Float[Array, "H W"]:
-    return ops.box_filter(values[..., None], size)[..., 0]
 
 
 def _scatter(depth: Float[Array, "H W"], raw: Float[Array, "H W"]) -> Float[Array, "H W"]:
     """How far the depths around lie from the `raw` winners, as in noise, and from a plane, as at edges; relatively."""
     noise = jnp.abs(depth / raw - 1).clip(max=_OUTLIER)
-    bend = jnp.abs(depth * _mean(1 / depth, _SUPPORT) - 1).clip(max=_OUTLIER)  # On a plane, inverse depth is linear.
-    return _mean(noise + bend / 2, _SUPPORT)
+    bend = jnp.abs(depth * box_mean(1 / depth, _SUPPORT) - 1).clip(max=_OUTLIER)  # On a plane, inverse depth is linear.
+    return box_mean(noise + bend / 2, _SUPPORT)
 
 
 @batched

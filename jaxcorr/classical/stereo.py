@@ -14,7 +14,6 @@ from jaxcorr.classical.postprocessing import (
     with_guards,
     without_guards,
 )
-from jaxcorr.classical.postprocessing import mend_disparity as mend_disparity
 from jaxcorr.classical.sgm import BYTE_LIMIT, color_edge_weights, semi_global_matching
 from jaxcorr.ops import Image, Scalar, batched
 from jaxcorr.results import StereoResult

@@ -26,7 +26,7 @@ def _storable(
         tell(
             f"{path} cannot hold negative disparities, so {(~fits).sum()} pixels are unknown in it; use .pfm for those."
         )
-    return disparity.clip(0), fits if valid is None else fits & valid
+    return disparity, fits if valid is None else fits & valid
 
 
 def stereo(

@@ -63,10 +63,14 @@ def read_disparity(path: PathLike) -> tuple[Float[np.ndarray, "H W"], Bool[np.nd
 
 
 def write_disparity(path: PathLike, disparity: ArrayLike, valid: ArrayLike | None = None) -> None:
-    """Writes `(H, W)`. Unknown pixels become 0 in KITTI's `.png`, where a true 0 becomes 1/256, and inf otherwise."""
+    """Writes `(H, W)`. Unknown pixels become 0 in KITTI's `.png`, and inf otherwise.
+
+    In a `.png`, a known disparity from -0.5 to 0, as noise makes of a distant scene, becomes 1/256.
+    """
     suffix = suffix_among(path, DISPARITY_SUFFIXES, "a disparity file")
     disparity, known = _accept(path, disparity, valid, ())
     if suffix == ".png":
+        disparity = np.where(disparity >= -0.5, np.maximum(disparity, 0), disparity)
         stored = _to_16_bits(path, disparity * 256.0, known, "disparities from 0 to 255.99 px; use .pfm")
         write_image(path, np.maximum(stored, known))
     else:

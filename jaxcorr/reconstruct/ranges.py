@@ -11,6 +11,7 @@ from jaxtyping import Float
 from jaxcorr import geometry
 from jaxcorr.geometry import Views
 from jaxcorr.geometry.probing import probe_range
+from jaxcorr.geometry.sweep import PEAK_WIDTH
 from jaxcorr.io.depth_ranges import DepthRange, FoundRange, range_around, widened
 from jaxcorr.io.scenes import centre_of, resized_camera, seen_from
 from jaxcorr.registry import Estimator
@@ -21,6 +22,10 @@ _STRAYS = 0.002  # The share of the pixels that may match by chance beyond each 
 _ONE_SEARCH = 1.5  # Planes that are spread up to so many times wider lose next to no accuracy.
 _LEAST_REACH = 2.0  # In pixels of the small copies, which cannot tell a surface that close from the range's middle.
 _LEAST_PARALLAX = 1.5  # Likewise. With less, a surface is as far as the sky.
+_FAR_SHARE, _FAR_PARALLAX = (
+    1 / 8,
+    0.25,
+)  # The far search takes this share, if the end has so much parallax.
 _NOTABLE = 0.05
 
 
@@ -57,7 +62,8 @@ def _match_small_copies(views: Views) -> _Matches:
 def estimate_whole_scene(estimator: Estimator, views: Views, found: FoundRange) -> DepthResult:
     """The depth in a range that is widened to all that the images show.
 
-    A wide range spreads the planes, so then the bulk of the scene gets a search of its own.
+    A wide range spreads the planes, so then the bulk of the scene gets a search of its own. So does the far end of a
+    scene that is so deep that its farthest points lie on the end planes.
     """
 
     def search(depth_range: Any) -> DepthResult:
@@ -69,9 +75,14 @@ def estimate_whole_scene(estimator: Estimator, views: Views, found: FoundRange) 
     matches = _match_small_copies(views)
     middle = np.array([2 / (1 / found[0] + 1 / found[1])])
     whole = widened(found, np.concatenate([matches.bounds(matches.missed), matches.bounds(middle, _LEAST_REACH)]))
-    if span(whole) <= _ONE_SEARCH * span(found.bulk):
-        return search(whole)
-    return _merge(search(found.bulk), search(whole), jnp.array(found.bulk))
+    finer = [found.bulk] if span(whole) > _ONE_SEARCH * span(found.bulk) else []
+    end = PEAK_WIDTH * span(whole)  # A range reaches at most twice as far as its points.
+    if 2 / found[1] - 1 / whole[1] < end and end * matches.horizon > _FAR_PARALLAX:
+        finer.append((1 / (1 / whole[1] + _FAR_SHARE * span(whole)), whole[1]))
+    result = search(whole)
+    for depth_range in finer:
+        result = _merge(search(depth_range), result, jnp.array(depth_range))
+    return result
 
 
 @jax.jit

@@ -68,12 +68,21 @@ class FlowEstimator(Estimator, task="flow"):
             return _occlusion(self, *pair)
         return run_if_it_fits(_occlusion, (self, *pair), f"The occlusion by {self.method.name}", self._advice)
 
-    def unmatched(self, image1: ArrayLike, image2: ArrayLike, flow: Float[Array, "H W 2"]) -> Bool[Array, "H W"]:
+    def unmatched(
+        self,
+        image1: ArrayLike,
+        image2: ArrayLike,
+        flow: Float[Array, "H W 2"],
+        *,
+        initial_flow: Float[ArrayLike, "H W 2"] | None = None,
+    ) -> Bool[Array, "H W"]:
         """Where the pair's `flow` fails the forward-backward check, as occluded pixels do. This runs the way back.
 
-        Unlike `valid`, it does not mark blank regions and repeating patterns.
+        Unlike `valid`, it does not mark blank regions and repeating patterns. If the flow started from an
+        `initial_flow`, give that too, so that the way back has the same help.
         """
-        return ~ops.forward_backward_check(flow, self.replace(check=False)(image2, image1).flow)
+        backward = self.replace(check=False)(image2, image1, initial_flow=_reversed(initial_flow)).flow
+        return ~ops.forward_backward_check(flow, backward)
 
     def follow(
         self,
@@ -123,7 +132,7 @@ class FlowEstimator(Estimator, task="flow"):
         if not self.options["check"]:
             return FlowResult(solve_frames(described, initial_flow))
         reverse = jax.tree.map(lambda leaf: leaf[1::-1], described)
-        jobs = (described, initial_flow), (reverse, None if initial_flow is None else -ops.advance_flow(initial_flow))
+        jobs = (described, initial_flow), (reverse, _reversed(initial_flow))
         if len(images) == 2:  # As a loop, it compiles once.
             forward, backward = jax.lax.map(
                 lambda job: solve_frames(*job), jax.tree.map(lambda *leaves: jnp.stack(leaves), *jobs)
@@ -159,6 +168,10 @@ class FlowEstimator(Estimator, task="flow"):
         return ops.brighten(images) if self.options["brighten"] else images
 
 
+def _reversed(flow: Float[ArrayLike, "H W 2"] | None) -> Float[Array, "H W 2"] | None:
+    return None if flow is None else -ops.advance_flow(jnp.asarray(flow, jnp.float32))
+
+
 def _as_rgb(image: Float[Array, "*N H W C"]) -> Float[Array, "*N H W 3"]:
     return jnp.broadcast_to(image, (*image.shape[:-1], 3))
 
@@ -171,6 +184,4 @@ def _occlusion(estimator: FlowEstimator, first: Array, second: Array) -> Float[A
         if "occlusion" in prediction.extras:
             size = first.shape[0], first.shape[1]
             return model.framing.restore(prediction.extras["occlusion"][..., None], size, is_flow=False)[..., 0]
-    raise ValueError(
-        f"{estimator.method.name} estimates no occlusion of a pair; load it with check=True, and use `valid`."
-    )
+    raise ValueError(f"{estimator.method.name} estimates no occlusion of a pair; use `unmatched`.")

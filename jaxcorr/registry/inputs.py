@@ -89,14 +89,16 @@ def to_common_form(*images: Real[Array, "H W *C"], every_band: bool = False) -> 
     """Float32: RGB if all the images are, and otherwise grey.
 
     The last of 2 or 4 bands is dropped as alpha. With `every_band`, its departure from its mean is added to the other
-    bands instead, so that its texture counts, and an opaque alpha still changes nothing.
+    bands instead, so that its texture counts, and an opaque alpha still changes nothing. It is subtracted if it runs
+    against them in the first image, as a second stain may, since the sum would then cancel.
     """
-
-    def convert(image: Float[Array, "H W C"]) -> Float[Array, "H W K"]:
-        if image.shape[-1] in (1, 3):
-            return image
-        others, last = image[..., :-1], image[..., -1:]
-        return others + (last - last.mean()) if every_band else others
-
-    floats = [convert(ops.to_float(image).astype(jnp.float32)) for image in images]
+    floats = [ops.to_float(image).astype(jnp.float32) for image in images]
+    agreement = (ops.to_grey(floats[0][..., :-1]) * _variation(floats[0])).sum() if floats[0].shape[-1] in (2, 4) else 0
+    share = jnp.where(agreement < 0, -1, 1) if every_band else 0
+    floats = [image[..., :-1] + share * _variation(image) if image.shape[-1] in (2, 4) else image for image in floats]
     return floats if len({image.shape[-1] for image in floats}) == 1 else [ops.to_grey(image) for image in floats]
+
+
+def _variation(image: Float[Array, "H W C"]) -> Float[Array, "H W 1"]:
+    """The last band less its mean."""
+    return image[..., -1:] - image[..., -1].mean()

@@ -17,6 +17,8 @@ import numpy as np
 from jax.sharding import NamedSharding
 from jaxtyping import PRNGKeyArray
 
+from jaxcorr.io.images import as_rgb
+
 
 @dataclasses.dataclass(frozen=True)
 class Mixture:
@@ -73,7 +75,7 @@ def as_deep_colour(image: Any) -> np.ndarray:
         image = (
             image * np.uint16(257) if image.dtype == np.uint8 else np.rint(image.clip(0, 1) * 65535).astype(np.uint16)
         )
-    return image[..., :3] if image.shape[-1] >= 3 else image[..., :1].repeat(3, axis=-1)
+    return np.array(as_rgb(image))
 
 
 def brightest(images: Sequence[Any]) -> np.float32:

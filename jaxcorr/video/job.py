@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxcorr import io
+from jaxcorr import io, ops
 from jaxcorr.io.arrays import digest, read_npy, write_npy
 from jaxcorr.registry import FlowEstimator
 from jaxcorr.registry.devices import spread
@@ -18,6 +19,8 @@ from jaxcorr.video.outputs import Outputs
 from jaxcorr.video.records import Records
 
 Progress = Callable[[Any, str], Iterable[Any]]
+
+_REVISION = 2  # Of what our own methods make of the same frames.
 
 
 class Summary(NamedTuple):
@@ -89,6 +92,8 @@ def write_flows(
     settings |= {"stride": clip.numbers.step, "warm_from": clip.numbers.start if warm_start else None}
     weights = digest(jax.tree.leaves(estimator.variables))
     origin = {"footage": clip.path.resolve().name, "settings": settings, "weights": weights}
+    if estimator.method.is_builtin:
+        origin["code"] = _REVISION
     records = Records(outputs, overwrite)
     records.clear_others(origin)
     records.claim(outputs.video, "preview", {})
@@ -114,17 +119,21 @@ def _compute(estimator: FlowEstimator, outputs: Outputs, warm_start: bool, task:
     """Writes a pair's missing files, and returns whether there were any."""
     last_flow = outputs.hidden(f"{task.last}.npy") if task.last is not None else None
     if task.missing:
+        start = None
         if warm_start:
-            start = read_npy(last_flow) if last_flow and last_flow.exists() else None
-            result = estimator.follow(*task.pair, start, task.previous)
+            still = np.zeros((*task.pair[0].shape[:2], 2), np.float32)
+            start = ops.advance_flow(jnp.asarray(read_npy(last_flow) if last_flow and last_flow.exists() else still))
+        result = estimator(*task.pair, initial_flow=start, previous=task.previous)
+        if warm_start:
             write_npy(outputs.hidden(f"{task.name}.npy"), np.asarray(result.flow))
-        else:
-            result = estimator(*task.pair, previous=task.previous)
         for content, path in task.missing.items():
             if content == "occlusion":
-                io.write_image(path, np.asarray(estimator.unmatched(*task.pair, result.flow)))
+                io.write_image(path, np.asarray(estimator.unmatched(*task.pair, result.flow, initial_flow=start)))
+            elif content == "confidence":
+                io.write_image(path, np.asarray(result.confidence))
             else:
-                outputs.write(result, content, path)
+                write = io.write_flow if content == "flow" else preview.write_sketch
+                write(path, np.asarray(result.flow), np.asarray(result.valid) if outputs.sparse else None)
     if last_flow:
         last_flow.unlink(missing_ok=True)
     return bool(task.missing)

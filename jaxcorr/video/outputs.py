@@ -8,12 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from jaxcorr import io
 from jaxcorr.io.files import PathLike, check_writable, existing_folder, suffix_among
 from jaxcorr.io.movies import MOVIE_SUFFIXES
-from jaxcorr.results import FlowResult
 from jaxcorr.video import preview
 
 # For the compressed formats these are estimates.
@@ -31,7 +28,7 @@ class Outputs:
         max_flow: The speed of its full colour; by default it is found from the whole clip.
         confidence: A folder for pictures of the confidence.
         occlusion: A folder for masks that are white where the forward-backward check fails.
-        sparse: Leave those pixels unknown.
+        sparse: Leave the pixels that are not `valid` unknown.
     """
 
     folder: PathLike
@@ -58,14 +55,6 @@ class Outputs:
         if self.format:
             return {"flow": Path(self.folder, f"{name}.{self.format}")} | pictures
         return {"sketch": self.hidden(f"{name}.png")} | pictures
-
-    def write(self, result: FlowResult, content: str, path: Path) -> None:
-        """Writes one of the `files` of a pair."""
-        if content == "confidence":
-            io.write_image(path, np.asarray(result.confidence))
-        else:
-            write = io.write_flow if content == "flow" else preview.write_sketch
-            write(path, np.asarray(result.flow), np.asarray(result.valid) if self.sparse else None)
 
     def check_paths(self, clip: io.Clip) -> None:
         """Raises if a file cannot be written, or would harm the clip or another output."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
@@ -37,7 +38,7 @@ class TrackSummary(NamedTuple):
 
 
 class Tracker:
-    """Follows corners through frames that it is given one at a time. It keeps only the last, and compiles once.
+    """Follows corners through frames that it is given one at a time. It keeps only two, and compiles once.
 
     Args:
         slots: The most tracks at a time.
@@ -46,11 +47,14 @@ class Tracker:
 
     def __init__(self, slots: int = 500, **options: Any) -> None:
         self.tracks, self.options = empty_tracks(slots), options
+        self._first: jax.Array | None = None
         self._last: jax.Array | None = None
 
     def __call__(self, frame: ArrayLike) -> FrameTracks:
         """Takes the next frame: grey or RGB, of uint8, uint16 or floats in 0..1."""
-        image = _grey(check_image(frame, "The frame"))
+        checked = check_image(frame, "The frame")
+        self._first = jnp.array(checked) if self._first is None else self._first
+        image = _grey(self._first, checked)
         last = image if self._last is None else self._last
         if last.shape != image.shape:
             check_pair(last, image, ("The last frame", "this one"))
@@ -62,8 +66,9 @@ class Tracker:
 
 
 @jax.jit
-def _grey(image: jax.Array) -> jax.Array:
-    return ops.to_grey(*to_common_form(image, every_band=True))
+def _grey(first: jax.Array, image: jax.Array) -> jax.Array:
+    """The `first` frame decides how the bands are mixed, so that all frames mix them alike."""
+    return ops.to_grey(to_common_form(first, image, every_band=True)[1])
 
 
 def write_tracks(

@@ -50,6 +50,10 @@ CASES = {
     "noisy sky": (lambda: shoot(under_a_sky(), under_a_sky(), 6), (0, 0)),
     "exposure": (lambda: shoot(under_a_sky(), 1.05 * under_a_sky()), (0, 0)),
     "flicker": (lambda: shoot(*(under_a_sky() * (1 + 0.07 * np.sin(Y / 15 + phase)) for phase in (0, 2))), (0, 0)),
+    "slanted flicker": (
+        lambda: shoot(*(under_a_sky() * (1 + 0.05 * np.sin((X + Y) / 16 + phase)) for phase in (0, 2))),
+        (0, 0),
+    ),
     "still grid": (lambda: shoot(grid(), grid(), 6), (0, 0)),
     "tiles": (lambda: shoot(view(tiles(20)), view(tiles(20), 2, 1)), (2, 1)),
     "uneven pulses": (particles, (6, -5)),

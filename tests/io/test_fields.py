@@ -43,8 +43,8 @@ def test_kitti_s_stored_numbers(tmp_path):
     io.write_flow(tmp_path / "f.png", [[[1 / 64, -300.5]]])
     assert cv2.imread(str(tmp_path / "f.png"), -1)[0, 0, ::-1].tolist() == [32769, 32768 - 19232, 1]
     assert io.read_flow(tmp_path / "f.png")[0].tolist() == [[[1 / 64, -300.5]]]
-    io.write_disparity(tmp_path / "d.png", [[0, 2.5, 999]], [[True, True, False]])
-    assert cv2.imread(str(tmp_path / "d.png"), -1).tolist() == [[1, 640, 0]]
+    io.write_disparity(tmp_path / "d.png", [[0, -0.4, 2.5, 999]], [[True, True, True, False]])
+    assert cv2.imread(str(tmp_path / "d.png"), -1).tolist() == [[1, 1, 640, 0]]
 
 
 @pytest.mark.parametrize(

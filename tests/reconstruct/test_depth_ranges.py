@@ -15,7 +15,7 @@ from experiments.benchmarks.confidence import confident_half
 from jaxcorr import geometry, io, models
 from jaxcorr.cli import main
 from jaxcorr.reconstruct import DepthMaps, fuse
-from jaxcorr.results import OrientedDepthResult, Prediction
+from jaxcorr.results import DepthResult, OrientedDepthResult, Prediction
 
 PLACES = (0, -0.2, 0.2, -0.4, 0.4)
 NEAR, MIDDLE, FAR = np.s_[3:15, 20:-20], np.s_[24:36, 20:-20], np.s_[45:57, 20:-20]
@@ -70,6 +70,21 @@ def test_surfaces_without_points_are_found_from_the_images(tmp_path, near, far):
     depth, valid = maps.read(0)
     for band, truth in ((NEAR, near), (MIDDLE, 4), (FAR, far)):
         assert np.mean(valid[band] & (np.abs(depth[band] / truth - 1) < 0.03)) > 0.95
+
+
+def test_the_far_points_of_a_very_deep_scene_are_valid(tmp_path):
+    def exact(views):
+        depth = jnp.array([1.0, 4, 60]).repeat(20)[:, None].clip(*views.depth_range) * jnp.ones(90)
+        valid = geometry.inside_range(depth, views.depth_range)
+        return DepthResult(depth, 1.0 * valid, valid)
+
+    jaxcorr.register("exact", "mvs", exact)
+    folder = write_scene(tmp_path / "scene", (1, 4, 60), points=[(0, 0, 1)] * 3 + [(0, 0, 60)] * 3)
+    (maps := DepthMaps(io.read_scene(folder), tmp_path / "out")).compute(jaxcorr.load("exact"), 0)
+    assert not exact(maps.scene.views(0)).valid[FAR].any()
+    depth, valid = maps.read(0)
+    assert valid.all()
+    np.testing.assert_allclose(depth[::20, 0], [1, 4, 60], rtol=1e-6)
 
 
 def test_a_range_that_holds_the_scene_is_left_alone(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import jaxcorr
 from jaxcorr.data import synthetic
 from jaxcorr.registry import memory
+from jaxcorr.registry.inputs import to_common_form
 
 GREY = np.zeros((6, 9), np.float32)
 
@@ -55,6 +56,14 @@ def test_float_options_are_leaves_that_change_without_compiling(difference):
 )
 def test_methods_get_floats_without_alpha(difference, white):
     np.testing.assert_allclose(jaxcorr.load("difference")(GREY, white).flow, 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("bands", [2, 4])
+def test_the_last_band_adds_its_texture_and_never_cancels_the_others(bands):
+    texture = np.random.default_rng(0).random((6, 9), np.float32)
+    for others, contrast in ((0 * texture + 0.5, 1), (texture, 2), (1 - texture, 2)):
+        (mixed,) = to_common_form(np.dstack([others] * (bands - 1) + [texture]), every_band=True)
+        assert mixed.std() == pytest.approx(contrast * texture.std(), rel=1e-4)
 
 
 def test_flow_has_a_mask_only_when_asked(difference):

@@ -3,6 +3,7 @@ import shutil
 import weakref
 from types import SimpleNamespace
 
+import cv2
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -137,6 +138,23 @@ def test_masks_can_be_added_later(estimator, frames, tmp_path):
     )
     assert io.read_image(tmp_path / "o/f2.png")[0].tolist() == [0] * 20 + [255] * 4  # Those leave the frame.
     assert io.read_image(tmp_path / "c/f2.png").max() < 5  # Blank frames hide nothing, but show no motion either.
+
+
+def test_the_confidence_is_high_on_texture_and_a_warm_start_serves_the_way_back_too(tmp_path):
+    def follower(image1, image2, initial_flow):
+        """It finds a pixel of motion beyond its start. The second frame is the brighter."""
+        return initial_flow + jnp.array([1.0, 0]) * jnp.sign(image2[-1, -1, 0] - image1[-1, -1, 0])
+
+    jaxcorr.register("follower", "flow", lambda a, b, initial_flow=None: follower(a, b, initial_flow))
+    scene = cv2.resize(np.random.default_rng(0).random((8, 16), np.float32), (64, 32))
+    for number, shift in enumerate((0, 1, 3, 6)):
+        frame = np.roll(scene, shift, axis=1)
+        frame[-1, -1] = number / 4
+        io.write_image(tmp_path / f"frames/f{number}.png", frame)
+    outputs = Outputs(tmp_path / "out", occlusion=tmp_path / "o", confidence=tmp_path / "c")
+    write_flows(jaxcorr.load("follower"), io.read_video(tmp_path / "frames"), outputs, warm_start=True)
+    assert io.read_image(tmp_path / "o/f2.png")[8].tolist() == [0] * 61 + [255] * 3
+    assert np.median(io.read_image(tmp_path / "c/f2.png")) > 200
 
 
 def test_the_disk_and_the_paths_are_checked_before_the_work(estimator, traces, frames, tmp_path, monkeypatch):
