@@ -8,6 +8,7 @@ import jax
 import jaxtyping
 import pytest
 from hypothesis import HealthCheck, settings
+from jax._src import compiler
 
 # In the tests, the maths is checked against its annotations, array shapes included.
 jaxtyping.install_import_hook(
@@ -80,12 +81,31 @@ def _exact_products(request):
         yield
 
 
+@pytest.fixture(scope="session")
+def _plain_emitters():
+    """The options for XLA's older code generator, which takes a third of the time; none once XLA has dropped it."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: 0, compiler_options=options)()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
 @pytest.fixture(autouse=True)
-def _quick_compiler(request, monkeypatch):
-    """Tiny arrays do not repay optimised machine code, which takes a quarter of the tests' time to make."""
+def _quick_compiler(request, monkeypatch, _plain_emitters):
+    """Tiny arrays do not repay optimised machine code, whose making would take most of the tests' time."""
     quick = not request.node.get_closest_marker("optimised")
     jax.config.update("jax_disable_most_optimizations", quick)
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(quick))
+    if quick:
+        usual, flags = compiler.get_compile_options, [f"--{k}={str(v).lower()}" for k, v in _plain_emitters.items()]
+
+        def options(*args, env_options_overrides=None, **more):
+            return usual(*args, env_options_overrides=_plain_emitters | (env_options_overrides or {}), **more)
+
+        monkeypatch.setattr(compiler, "get_compile_options", options)
+        monkeypatch.setenv("XLA_FLAGS", " ".join([os.environ.get("XLA_FLAGS", ""), *flags]).strip())
 
 
 @pytest.fixture(scope="session")

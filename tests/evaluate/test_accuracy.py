@@ -25,6 +25,7 @@ pytestmark = [pytest.mark.full, pytest.mark.optimised]
         ("variational", {"preset": "fast"}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.361),
         ("variational", {}, "sintel", "flow/sintel", "all", 6, "epe", 4.71),
         ("epicflow", {"check": True}, "sintel", "flow/sintel", "all", 6, "epe", 2.6),
+        ("epicflow", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.17),
         ("deepflow", {}, "sintel", "flow/sintel", "all", 6, "epe", 4.0),
         ("horn-schunck", {}, "middlebury-flow", "flow/middlebury", "all", 4, "epe", 0.36),
     ],
@@ -39,6 +40,17 @@ def test_sgm_fills_the_plain_walls_of_eth3d(samples):
     report = evaluate(jaxcorr.load("sgm"), accuracy.eth3d(samples / "stereo/eth3d"))
     assert report.protocol["scored"] == 7
     assert report.scores["all"]["bad_1"] <= 5.0
+
+
+@pytest.mark.rare
+@pytest.mark.parametrize("column", [0, 2])
+def test_learned_sgm_has_clearly_fewer_errors_than_sgm(samples, column):
+    _, dataset, measure, reach = accuracy.columns("stereo", samples)[column]
+    learned, plain = (
+        evaluate(jaxcorr.load(name, max_disparity=reach), dataset).scores["all"][measure]
+        for name in ("learned-sgm", "sgm")
+    )
+    assert learned <= 0.85 * plain
 
 
 @pytest.mark.parametrize(("task", "column"), [("stereo", 0), ("flow", 1)])
