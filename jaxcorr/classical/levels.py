@@ -71,7 +71,7 @@ def solve_levels(
             found, flow = flow, _revised(flow, level, size, revise) if revise and level.tier == 1 else flow
             survey = _survey(evidence, fit, first, second, flow, pixel * size[1] / level.width)
             if doubt and level.tier == 1:
-                filled = fill_blanks(evidence, flow, 1 - survey.weight, survey.pinned * evidence.central())
+                filled = fill_blanks(evidence, flow, 1 - survey.weight, survey.pinned)
                 flow = jnp.where((flow == found).all(axis=0), filled, flow)  # What was revised has been filled.
             flow = level.extend(flow)
         if survey is None:  # There is no smaller level.
