@@ -6,6 +6,8 @@ Everything is imported on first use, so that `jaxcorr --help` does not wait for 
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from jaxcorr.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from jaxcorr import (
         classical,

@@ -36,7 +36,7 @@ def flow(
     ] = None,
     preview_only: Annotated[bool, clip_option("--preview-only", help="Write no flow files.")] = False,
     warm_start: Annotated[bool, clip_option("--warm-start", help="Start each pair from the last one's flow.")] = False,
-    overwrite: Annotated[bool, clip_option("--overwrite", help="Replace results of other frames or settings.")] = False,
+    overwrite: Annotated[bool, clip_option("--overwrite", help="Compute all again, replacing what is there.")] = False,
 ) -> None:
     """Find the motion of every pixel from one image to the next, or through a video."""
     from jaxcorr.io.fields import FLOW_SUFFIXES

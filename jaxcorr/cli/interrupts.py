@@ -1,6 +1,7 @@
 """Making Ctrl-C stop a command at once."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -30,7 +31,10 @@ def exit_on_interrupt() -> None:
             pass
         try:
             for path in list(getattr(sys.modules.get("jaxcorr.io.files"), "UNFINISHED", ())):
-                path.unlink(missing_ok=True)
+                if path.is_dir():
+                    shutil.rmtree(path, ignore_errors=True)
+                else:
+                    path.unlink(missing_ok=True)
             if os.isatty(2):
                 os.write(2, b"\x1b[?25h\n")  # A progress bar hides the cursor.
         finally:

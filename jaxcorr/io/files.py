@@ -16,7 +16,7 @@ from jaxcorr.io.buckets import as_path, file_size, in_bucket
 MAX_TEXT_BYTES = 64 * 2**20
 
 UNFINISHED: set[Path] = set()
-"""The temporary files being written, which a process that has to end at once should remove."""
+"""The temporary files and folders being written, which a process that has to end at once should remove."""
 
 
 def read_bytes(path: PathLike) -> bytes:

@@ -1,20 +1,19 @@
 """Finding the cameras of plain photos, by COLMAP's structure from motion."""
 
 import importlib
-import json
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxcorr import io
-from jaxcorr.io.arrays import digest
-from jaxcorr.io.files import PathLike, atomic_write, check_writable, list_files
+from jaxcorr.io.files import PathLike, list_files
 from jaxcorr.io.images import IMAGE_SUFFIXES
+from jaxcorr.resumable import OutputFolder, Result
+from jaxcorr.resumable.records import file_digest
+from jaxcorr.version import __version__
 
-FORMAT_VERSION = 1
-
+_MODEL_FILES = ("cameras.bin", "images.bin", "points3D.bin", "rigs.bin", "frames.bin")
 _ALL_PAIRS = 100  # With more photos, each is matched only with those near it in the order of their names.
 _FEATURE_SIZE = 1600
 
@@ -40,7 +39,7 @@ def _reconstruct(pycolmap: Any, photos: list[Path], work: Path) -> Any:
     return max(models.values(), key=lambda model: model.num_reg_images(), default=None)
 
 
-def find_cameras(folder: PathLike, model: PathLike) -> bool:
+def find_cameras(folder: PathLike, model: PathLike, *, overwrite: bool = False) -> bool:
     """Writes a COLMAP model of some photos, and returns True; unless these very photos have already made it.
 
     Then `io.read_scene(model, photos=folder)` reads the scene. It needs the extra `sfm`.
@@ -48,32 +47,31 @@ def find_cameras(folder: PathLike, model: PathLike) -> bool:
     Args:
         folder: It holds the photos, itself or in `images/`.
         model: A folder for the result. If it holds anything from elsewhere, that is an error.
+        overwrite: Find the cameras again, and replace a model that is from elsewhere or has been edited.
     """
-    folder, record = Path(folder), Path(model, "photos.json")
+    folder, model = Path(folder), Path(model)
     places = (place for place in (folder / "images", folder) if place.is_dir())
     photos = max((list_files(place, IMAGE_SUFFIXES) for place in places), key=len, default=[])
     if len(photos) < 2:
         raise ValueError(f"{folder} is not a scene: it has no cameras, and {len(photos)} photos where depth needs 2.")
-    fingerprints = {photo.name: digest([np.fromfile(photo, np.uint8)]) for photo in photos}
-    origin = json.dumps({"format": FORMAT_VERSION, "photos": fingerprints}).encode()
-    if record.is_file() and record.read_bytes() == origin and io.has_cameras(model):
-        return False
-    check_writable(record)
-    if not record.is_file() and any(Path(model).glob("*")):
-        raise ValueError(f"{model} holds other files, and the cameras would go there; move it, or choose another.")
-    pycolmap = _import_pycolmap(folder)
-    for photo in photos:
-        io.read_image(photo)  # COLMAP would pass over a damaged one in silence.
-    with tempfile.TemporaryDirectory() as work:
-        if (best := _reconstruct(pycolmap, photos, Path(work))) is None:
-            raise ValueError(
-                f"No cameras were found for the photos in {folder}. They must show one still, textured scene, from "
-                "different places and with much overlap."
-            )
-        best.write_binary(work)
-        files = {path.name: path.read_bytes() for path in Path(work).glob("*.bin")}
-    # The record is blank while the files change, so that half a model is never taken for a whole one.
-    for name, content in [(record.name, b"{}"), *files.items(), (record.name, origin)]:
-        with atomic_write(record.with_name(name)) as file:
-            file.write(content)
+    files = tuple(model / name for name in _MODEL_FILES)
+    result = Result("cameras", files, {"photos": {photo.name: file_digest(photo) for photo in photos}})
+    # COLMAP does the work, and a new model has another frame and scale. So only a new release makes it again.
+    with OutputFolder(model, overwrite=overwrite, renew=True, version=__version__) as output:
+        if output.is_current(result):
+            return False
+        if not any(output.stored()) and set(model.glob("[!.]*")) - set(files):
+            raise ValueError(f"{model} holds other files, and the cameras would go there; move it, or choose another.")
+        pycolmap = _import_pycolmap(folder)
+        for photo in photos:
+            io.read_image(photo)  # COLMAP would pass over a damaged one in silence.
+        with tempfile.TemporaryDirectory() as work, output.write(result) as drafts:
+            if (best := _reconstruct(pycolmap, photos, Path(work))) is None:
+                raise ValueError(
+                    f"No cameras were found for the photos in {folder}. They must show one still, textured scene, "
+                    "from different places and with much overlap."
+                )
+            best.write_binary(work)
+            for draft in drafts:
+                shutil.copyfile(Path(work, draft.name), draft)
     return True

@@ -1,8 +1,7 @@
-"""A scene's depth maps in a folder. Each has a record of what made it, so that an interrupted run can go on."""
+"""A scene's depth maps in an output folder."""
 
 import collections
 import functools
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,102 +13,79 @@ from jaxtyping import Bool, Float
 from jaxcorr import io, viz
 from jaxcorr.io.arrays import digest
 from jaxcorr.io.depth_ranges import FoundRange
-from jaxcorr.io.files import PathLike, atomic_write
-from jaxcorr.reconstruct.programs import ProgramLimit
+from jaxcorr.io.files import PathLike
 from jaxcorr.reconstruct.ranges import describe_missed, estimate_whole_scene
 from jaxcorr.registry import Estimator
 from jaxcorr.registry.devices import spread
+from jaxcorr.resumable import OutputFolder, Result, estimator_origin
 
-FORMAT_VERSION = 1
-
-_REVISION = 2  # Of what our own code makes of the same inputs. Records without one have end planes that are valid.
 _SUSPECTS = 3
 
 
 class Files(NamedTuple):
-    """Those of one view. The last two are hidden."""
+    """Those of one view. The last two are hidden, and only a method that has normals writes the last."""
 
     depth: Path
     confidence: Path
     preview: Path
     valid: Path
-    record: Path
+    normals: Path
 
 
 class DepthMaps:
-    """The depth maps of a scene's views, named as their photos are."""
+    """The depth maps of a scene's views, named as their photos are.
 
-    def __init__(self, scene: io.Scene, folder: PathLike) -> None:
-        self.scene, self.folder = scene, Path(folder)
-        self._programs = ProgramLimit()
+    Args:
+        scene: From `io.read_scene`.
+        folder: For the files, or the `OutputFolder` of a larger job. Our maps of other settings are replaced.
+        overwrite: Compute every map again, and also replace files that are from elsewhere or have been edited.
+    """
+
+    def __init__(self, scene: io.Scene, folder: PathLike | OutputFolder, *, overwrite: bool = False) -> None:
+        self.output = (
+            folder if isinstance(folder, OutputFolder) else OutputFolder(folder, overwrite=overwrite, renew=True)
+        )
+        self.scene, self.folder = scene, self.output.path
         self._stems = collections.Counter(photo.image.stem.casefold() for photo in scene.photos.values())
 
     def files(self, view: int) -> Files:
         """Photos of one name, as in the folders of a rig's cameras, get their view's id added."""
         stem = self.scene.photo(view).image.stem
         stem = stem if self._stems[stem.casefold()] == 1 else f"{stem}.view{view}"
-        names = ("depths/{}.pfm", "confidence/{}.pfm", "previews/{}.png", ".jaxcorr/{}.png", ".jaxcorr/{}.json")
+        names = ("depths/{}.pfm", "confidence/{}.pfm", "previews/{}.png", ".jaxcorr/{}.png", ".jaxcorr/{}.pfm")
         return Files(*(self.folder / name.format(stem) for name in names))
 
-    def _normals_file(self, view: int) -> Path:
-        """Hidden, and only there if the method has normals."""
-        return self.files(view).record.with_suffix(".pfm")
-
-    def _fingerprint(self, view: int) -> str:
-        """Of the results, which a later run with other settings may have replaced in part."""
-        normals = filter(Path.is_file, [self._normals_file(view)])
-        return digest(np.fromfile(file, np.uint8) for file in (*self.files(view)[:-1], *normals))
-
     def check_own(self, view: int) -> None:
-        """Raises if a file from elsewhere, such as a true depth, lies where one of the view's would go."""
-        files = self.files(view)
-        if not files.record.is_file() and (other := next(filter(Path.exists, files), None)):
-            raise ValueError(f"{other} is not from an earlier run, and would be replaced; choose another folder.")
+        """Raises if a file from elsewhere, such as a true depth, or an edited one lies where the view's would go."""
+        self.output.check(Result("depth", self.files(view), {}))
 
     def compute(self, estimator: Estimator, view: int, *, sources: int = 4, sparse: bool = False) -> bool:
-        """Writes a view's files, and returns True; unless these very inputs and settings have already made them.
+        """Writes a view's files, and returns True; unless these very inputs, settings and code have made them.
 
         A depth range that the scene states is kept to. One that was found is widened to what the images show.
         """
-        self.check_own(view)
-        views, files = self.scene.views(view, sources), self.files(view)
-        origin = {
-            "format": FORMAT_VERSION,
-            "method": estimator.method.name,
-            "options": estimator.options | {"sparse": sparse},
-            "inputs": digest(jax.tree.leaves((views, estimator.variables))),
-        }
+        views = self.scene.views(view, sources)
         found = given if isinstance(given := self.scene.photo(view).depth_range, FoundRange) else None
-        if estimator.method.is_builtin or estimator.method.is_network:
-            origin["revision"] = _REVISION
-        if found:
-            origin["bulk"] = digest([np.array(found.bulk)])
-
-        def record() -> bytes:
-            return json.dumps(origin | {"results": self._fingerprint(view)}, default=repr, sort_keys=True).encode()
-
-        if all(file.is_file() for file in files) and files.record.read_bytes() == record():
-            return False
-        self._programs.make_room(views.images.shape)
-        result = estimate_whole_scene(estimator, views, found) if found else estimator(views)
-        with atomic_write(files.record) as file:  # It marks the files as ours, even if the run ends among them.
-            file.write(b"{}")
-        valid = result.valid if sparse else None
-        io.write_depth(files.depth, result.depth, valid)
-        io.write_pfm(files.confidence, result.confidence)
-        io.write_image(files.preview, viz.depth_picture(result.depth, valid))
-        io.write_image(files.valid, result.valid)
-        if result.normals is None:
-            self._normals_file(view).unlink(missing_ok=True)
-        else:
-            io.write_pfm(self._normals_file(view), result.normals)
-        with atomic_write(files.record) as file:
-            file.write(record())
+        inputs = digest(jax.tree.leaves((views, found and found.bulk)))
+        result = Result("depth", self.files(view), estimator_origin(estimator, sparse=sparse) | {"views": inputs})
+        with self.output:
+            if self.output.is_current(result):
+                return False
+            estimate = estimate_whole_scene(estimator, views, found) if found else estimator(views)
+            with self.output.write(result) as paths:
+                drafts, valid = Files(*paths), estimate.valid if sparse else None
+                io.write_depth(drafts.depth, estimate.depth, valid)
+                io.write_pfm(drafts.confidence, estimate.confidence)
+                io.write_image(drafts.preview, viz.depth_picture(estimate.depth, valid))
+                io.write_image(drafts.valid, estimate.valid)
+                if estimate.normals is not None:
+                    io.write_pfm(drafts.normals, estimate.normals)
         return True
 
     def compute_all(self, estimator: Estimator, views: Iterable[int], **options: Any) -> int:
         """`compute` for each view, spread over all local devices. Returns how many were not there yet."""
-        return sum(spread(functools.partial(self.compute, estimator, **options), views))
+        with self.output:
+            return sum(spread(functools.partial(self.compute, estimator, **options), views))
 
     def read(self, view: int) -> tuple[Float[np.ndarray, "H W"], Bool[np.ndarray, "H W"]]:
         """A view's depth, and where the method trusted it."""
@@ -125,7 +101,6 @@ class DepthMaps:
 
     def read_normals(self, view: int) -> Float[np.ndarray, "H W 3"] | None:
         """A view's normals in the world's axes; None unless they were written together with the depth that is there."""
-        if not all(file.is_file() for file in (*self.files(view), self._normals_file(view))):
-            return None
-        belongs = self._fingerprint(view).encode() in self.files(view).record.read_bytes()
-        return io.read_pfm(self._normals_file(view)) if belongs else None
+        files = self.files(view)
+        belongs = files.normals.is_file() and self.output.is_intact(Result("depth", files, {}))
+        return io.read_pfm(files.normals) if belongs else None

@@ -15,6 +15,7 @@ import numpy as np
 from jaxcorr.models import BaseNetwork
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry.layouts import Layout, Published
+from jaxcorr.registry.sources import source_digest
 
 Task: TypeAlias = Literal["flow", "stereo", "mvs"]
 TASKS: tuple[Task, ...] = get_args(Task)
@@ -42,6 +43,7 @@ class Method:
     layouts: tuple[Layout, ...]
     published: Mapping[str, Published | Path]
     advice: str
+    registered_code: str
 
     @property
     def is_network(self) -> bool:
@@ -57,6 +59,11 @@ class Method:
     def is_builtin(self) -> bool:
         """Whether it is one of the rows that come with jaxcorr."""
         return self in BUILTIN
+
+    @property
+    def code(self) -> str | None:
+        """Of a user's own method, a fingerprint of its source now, and of all it referred to when it was registered."""
+        return None if self.is_builtin else self.registered_code + source_digest(self.function, state=False)
 
     @property
     def uses_every_band(self) -> bool:
@@ -202,7 +209,8 @@ def register(
     if name in _TABLE and not replace:
         raise ValueError(f"There is already a method {name!r}; choose another name, or pass replace=True.")
     weights = tuple(layouts), dict(published or {}), advice
-    _TABLE[name] = Method(name, task, function, differentiable, description, dict(minimum or {}), *weights)
+    code = source_digest(function, state=True)
+    _TABLE[name] = Method(name, task, function, differentiable, description, dict(minimum or {}), *weights, code)
 
 
 def methods(task: Task | None = None) -> list[str]:

@@ -8,7 +8,6 @@ References:
 import dataclasses
 import functools
 import itertools
-import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -19,11 +18,11 @@ from tqdm.auto import tqdm
 
 from jaxcorr import io
 from jaxcorr.io.arrays import digest
-from jaxcorr.io.buckets import PathLike, as_path
-from jaxcorr.io.files import check_writable
-from jaxcorr.reconstruct.programs import ProgramLimit
+from jaxcorr.io.buckets import PathLike
 from jaxcorr.registry import Estimator
+from jaxcorr.resumable import Result, estimator_origin
 from jaxcorr.train import hosts
+from jaxcorr.train.label_folders import label_folder
 from jaxcorr.train.label_fusion import Map, borrow, close_holes, confirm
 from jaxcorr.train.photos import Shot
 from jaxcorr.train.progress import tell
@@ -93,18 +92,17 @@ def label_scenes(
         folder: For the files.
         how: The settings.
     """
-    how, programs, numbers = how or Labelling(), ProgramLimit(), {shot: n for n, shot in enumerate(shots)}
+    how, numbers = how or Labelling(), {shot: n for n, shot in enumerate(shots)}
     if teacher.method.task != "mvs":
         raise ValueError(f"The teacher must be a multi-view method, which {teacher.method.name} is not.")
     if how.draws:
         check_dropout(teacher, how.draws, how.dropout)
-    options = {name: value for name, value in teacher.options.items() if name != "remat"}
     seen = [member.fingerprint for shot in shots for member in (shot, *shot.neighbours[:_NEIGHBOURS])]
-    settings = np.bytes_(json.dumps([teacher.method.name, options, how, seen], sort_keys=True, default=repr))
-    folder = as_path(folder) / digest([*jax.tree.leaves(teacher.variables), settings])
+    origin = estimator_origin(teacher, **dataclasses.asdict(how)) | {"photos": digest(map(np.bytes_, seen))}
+    output = label_folder(folder, origin)
 
     def file(stage: str, shot: Shot) -> Path:
-        return folder / stage / f"{numbers[shot]}-{shot.scene.photo(shot.view).image.stem}.pfm"
+        return output.path / stage / f"{numbers[shot]}-{shot.scene.photo(shot.view).image.stem}.pfm"
 
     def read(stage: str, shot: Shot) -> tuple[Map, Iterator[Map]]:
         group = [shot, *[other for other in shot.neighbours if other in numbers][:_NEIGHBOURS]]
@@ -121,13 +119,14 @@ def label_scenes(
         "completed": lambda shot: close_holes(shot.image(), borrow(*read("confirmed", shot))),
         "labels": functools.partial(agreed, "completed"),
     }
-    check_writable(file("labels", shots[0]))
     for stage, make in stages.items():
         shown = tqdm(shots, f"Depth maps, {stage}", unit="view", leave=False, disable=not hosts.is_leader())
-        for host, shot in zip(itertools.cycle(range(jax.process_count())), shown):
-            if host == jax.process_index() and not file(stage, shot).exists():
-                programs.make_room((shot.size, len(shot.neighbours[:_NEIGHBOURS])))
-                io.write_depth(file(stage, shot), make(shot))
+        with output:
+            for host, shot in zip(itertools.cycle(range(jax.process_count())), shown):
+                result = Result("label", (file(stage, shot),), origin)
+                if host == jax.process_index() and not output.is_current(result):
+                    with output.write(result) as (path,):
+                        io.write_depth(path, make(shot))
         hosts.meet(stage)
 
     files = {shot: file("labels", shot) for shot in shots}
@@ -136,5 +135,5 @@ def label_scenes(
             f"The depth maps of {teacher.method.name} agree on only {share:.2%} of the pixels, which is too few to "
             "learn from. Check the cameras and the depth range, raise tolerance, or choose another teacher."
         )
-    tell(f"{share:.0%} of the pixels have a label, in {folder / 'labels'}.")
+    tell(f"{share:.0%} of the pixels have a label, in {output.path / 'labels'}.")
     return files

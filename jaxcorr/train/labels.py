@@ -10,8 +10,6 @@ References:
 
 import collections
 import functools
-import itertools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,12 +27,13 @@ from jaxcorr import io, losses, metrics, ops
 from jaxcorr.data import Dataset, Footage, Sample, Truth
 from jaxcorr.data.footage import Window
 from jaxcorr.io.arrays import digest
-from jaxcorr.io.buckets import PathLike, as_path
-from jaxcorr.io.files import check_writable
+from jaxcorr.io.buckets import PathLike
 from jaxcorr.layers import Conv
 from jaxcorr.losses.photometric import weighted_mean
 from jaxcorr.registry import Estimator
+from jaxcorr.resumable import Result, estimator_origin
 from jaxcorr.train import hosts
+from jaxcorr.train.label_folders import label_folder
 
 _PATCH, _PATCHES, _REACH = 16, 8, 3
 
@@ -129,20 +128,21 @@ def _sample(window: Window, file: Path) -> Sample:
 def label_footage(estimator: Estimator, footage: Footage, folder: PathLike, *, iterations: int = 2000) -> Dataset:
     """Writes a `.flo` by `label` for each frame with two neighbours, and returns the pairs for `flow.crops`.
 
-    A file is named by a fingerprint of its frames, the weights and the settings. So an interrupted run goes on, and
+    A file is named by a fingerprint of its frames, the teacher and the settings. So an interrupted run goes on, and
     labels of other inputs are never used. The hosts share the work, and must all see the folder.
     """
     if footage.frames != 3:
         raise ValueError("Labels need footage that was opened with frames=3.")
-    folder, samples = as_path(folder), []
-    check_writable(folder / "label.flo")
-    settings = json.dumps([estimator.method.name, estimator.options, iterations], sort_keys=True, default=repr)
-    origin = digest([*jax.tree.leaves(estimator.variables), np.bytes_(settings)])
+    origin, samples = estimator_origin(estimator, iterations=iterations), []
     triples = tqdm(_triples(footage), "Labelling", len(footage), unit="frame", disable=not hosts.is_leader())
-    for host, (window, frames) in zip(itertools.cycle(range(jax.process_count())), triples):
-        file = folder / origin / f"{digest(frames)}.flo"
-        if host == jax.process_index() and not file.exists():
-            io.write_flow(file, *label(estimator, frames, iterations))
-        samples.append(_sample(window, file))
+    with label_folder(folder, origin) as output:
+        for window, frames in triples:
+            name = digest(frames)
+            result = Result("label", (output.path / f"{name}.flo",), origin | {"frames": name})
+            # Equal frames, as of a still scene, have one file, which only one host may write.
+            if int(name, 16) % jax.process_count() == jax.process_index() and not output.is_current(result):
+                with output.write(result) as (path,):
+                    io.write_flow(path, *label(estimator, frames, iterations))
+            samples.append(_sample(window, result.files[0]))
     hosts.meet("labelled")
     return Dataset("folder", "flow", footage.root, "all", tuple(samples))

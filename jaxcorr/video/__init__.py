@@ -2,6 +2,7 @@
 
 from jaxcorr.video.job import Summary, write_flows
 from jaxcorr.video.outputs import Outputs
-from jaxcorr.video.tracking import FrameTracks, Tracker, TrackSummary, write_tracks
+from jaxcorr.video.tracker import FrameTracks, Tracker
+from jaxcorr.video.tracking import TrackSummary, write_tracks
 
 __all__ = ["FrameTracks", "Outputs", "Summary", "TrackSummary", "Tracker", "write_flows", "write_tracks"]

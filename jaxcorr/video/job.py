@@ -1,26 +1,23 @@
 """Running a flow method over a clip."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxcorr import io, ops
-from jaxcorr.io.arrays import digest, read_npy, write_npy
+from jaxcorr.io.arrays import read_npy, write_npy
 from jaxcorr.registry import FlowEstimator
 from jaxcorr.registry.devices import spread
+from jaxcorr.resumable import OutputFolder, Result, estimator_origin
 from jaxcorr.video import preview
 from jaxcorr.video.outputs import Outputs
-from jaxcorr.video.records import Records
+from jaxcorr.video.plan import Job, Pair, Plan
 
 Progress = Callable[[Any, str], Iterable[Any]]
-
-_REVISION = 2  # Of what our own methods make of the same frames.
 
 
 class Summary(NamedTuple):
@@ -29,33 +26,6 @@ class Summary(NamedTuple):
     computed: int
     kept: int
     max_flow: float
-
-
-class _Task(NamedTuple):
-    """A pair, the name and the first frame of the one before it, and the files that it lacks, by their content."""
-
-    name: str
-    last: str | None
-    pair: tuple[np.ndarray, np.ndarray]
-    previous: np.ndarray | None
-    missing: dict[str, Path]
-
-
-class _Pairs:
-    """A clip's neighbouring frames, with the name of the first. It can be iterated over once."""
-
-    def __init__(self, clip: io.Clip) -> None:
-        rest = itertools.pairwise(clip)
-        if (first := next(rest, None)) is None:
-            raise ValueError(f"Flow needs two frames, but {clip.path} gives one; add a second image, or more frames.")
-        self.clip, self.size, self.pairs = clip, first[0].shape[:2], itertools.chain([first], rest)
-
-    def __len__(self) -> int:
-        return len(self.clip) - 1
-
-    def __iter__(self) -> Iterator[tuple[str, tuple[np.ndarray, np.ndarray]]]:
-        for index, pair in enumerate(self.pairs):
-            yield self.clip.name(self.clip.numbers.start + index * self.clip.numbers.step), pair
 
 
 def write_flows(
@@ -76,76 +46,71 @@ def write_flows(
         clip: From `jaxcorr.io.read_video`.
         outputs: What to write, and where.
         warm_start: See `FlowEstimator.stream`.
-        overwrite: Replace files that were made from other frames or with other settings, instead of refusing.
+        overwrite: Compute every pair again, replace any file in the way, and remove the results of other footage or
+            settings, instead of refusing.
         progress: Wraps each long loop, given as an iterable with a length, and a description.
     """
     if outputs.sparse or outputs.confidence:
         estimator = estimator.replace(check=True)
-    pairs = _Pairs(clip)
+    if len(opening := [frame.shape[:2] for _, frame in zip(range(2), clip, strict=False)]) < 2:
+        raise ValueError(f"Flow needs two frames, but {clip.path} gives one; add a second image, or more frames.")
     outputs.check_paths(clip)
-    outputs.check_disk([clip.name(number) for number in clip.numbers[:-1]], pairs.size)
+    outputs.check_disk([clip.name(number) for number in clip.numbers[:-1]], opening[0])
 
-    settings = {
-        name: value for name, value in estimator.options.items() if name not in ("check", "correlation", "remat")
-    }
-    settings |= {"method": estimator.method.name, "sparse": outputs.sparse, "size": pairs.size}
-    settings |= {"stride": clip.numbers.step, "warm_from": clip.numbers.start if warm_start else None}
-    weights = digest(jax.tree.leaves(estimator.variables))
-    origin = {"footage": clip.path.resolve().name, "settings": settings, "weights": weights}
-    if estimator.method.is_builtin:
-        origin["code"] = _REVISION
-    records = Records(outputs, overwrite)
-    records.clear_others(origin)
-    records.claim(outputs.video, "preview", {})
+    frames = {"size": opening[0], "stride": clip.numbers.step, "warm_from": clip.numbers.start if warm_start else None}
+    origin = {"footage": clip.path.resolve().name} | estimator_origin(estimator, sparse=outputs.sparse, **frames)
+    job = Job(clip, outputs, origin, estimator.takes_previous, warm_start)
+    with OutputFolder(outputs.folder, overwrite=overwrite) as folder:
+        plan, painted = job.plan(folder), list[Result]()
 
-    names: list[str] = []
+        def tasks() -> Iterator[tuple[Result | None, Pair]]:
+            last = None
+            for pair in progress(job, estimator.method.name):
+                yield last, pair
+                painted.append(pair.results[0])
+                last = pair.handover
 
-    def tasks() -> Iterator[_Task]:
-        previous = None
-        for name, pair in progress(pairs, estimator.method.name):
-            own = origin | {"frames": digest(pair if previous is None else (previous, *pair))}
-            missing = {kind: path for kind, path in outputs.files(name).items() if records.claim(path, kind, own)}
-            yield _Task(name, names[-1] if names else None, pair, previous, missing)
-            names.append(name)
-            previous = pair[0] if estimator.takes_previous else None
-
-    # A warm start waits for the pair before it, so one device does all.
-    run = functools.partial(_compute, estimator, outputs, warm_start)
-    computed = sum((map if warm_start else spread)(run, tasks()))
-    return Summary(computed, len(names) - computed, _paint(clip, outputs, names, progress))
+        # A warm start waits for the pair before it, so one device does all.
+        run = functools.partial(_compute, estimator, job, plan, folder)
+        computed = sum((map if warm_start else spread)(lambda task: run(*task), tasks()))
+        return Summary(computed, len(painted) - computed, _paint(job, folder, painted, progress))
 
 
-def _compute(estimator: FlowEstimator, outputs: Outputs, warm_start: bool, task: _Task) -> bool:
+def _compute(
+    estimator: FlowEstimator, job: Job, plan: Plan, folder: OutputFolder, handed: Result | None, pair: Pair
+) -> bool:
     """Writes a pair's missing files, and returns whether there were any."""
-    last_flow = outputs.hidden(f"{task.last}.npy") if task.last is not None else None
-    if task.missing:
-        start = None
-        if warm_start:
-            still = np.zeros((*task.pair[0].shape[:2], 2), np.float32)
-            start = ops.advance_flow(jnp.asarray(read_npy(last_flow) if last_flow and last_flow.exists() else still))
-        result = estimator(*task.pair, initial_flow=start, previous=task.previous)
-        if warm_start:
-            write_npy(outputs.hidden(f"{task.name}.npy"), np.asarray(result.flow))
-        for content, path in task.missing.items():
-            if content == "occlusion":
-                io.write_image(path, np.asarray(estimator.unmatched(*task.pair, result.flow, initial_flow=start)))
-            elif content == "confidence":
-                io.write_image(path, np.asarray(result.confidence))
-            else:
-                write = io.write_flow if content == "flow" else preview.write_sketch
-                write(path, np.asarray(result.flow), np.asarray(result.valid) if outputs.sparse else None)
-    if last_flow:
-        last_flow.unlink(missing_ok=True)
-    return bool(task.missing)
+    missing = [result for result in pair.results if (pair.name, result.kind) not in plan.current]
+    if not missing and pair.name not in plan.replay:
+        return False
+    start = None
+    if job.warm_start:
+        last = read_npy(handed.files[0]) if handed else np.zeros((*pair.frames[0].shape[:2], 2), np.float32)
+        start = ops.advance_flow(jnp.asarray(last))
+    flow, confidence, valid = estimator(*pair.frames, initial_flow=start, previous=pair.previous)
+    mask = np.asarray(valid) if job.outputs.sparse else None
+    writers: dict[str, Callable[[Path], None]] = {
+        "flow": lambda path: io.write_flow(path, flow, mask),
+        "sketch": lambda path: preview.write_sketch(path, np.asarray(flow), mask),
+        "confidence": lambda path: io.write_image(path, np.asarray(confidence)),
+        "occlusion": lambda path: io.write_image(path, estimator.unmatched(*pair.frames, flow, initial_flow=start)),
+        "start": lambda path: write_npy(path, np.asarray(flow)),
+    }
+    for result in [*missing, pair.handover] if job.warm_start else missing:
+        with folder.write(result) as (path,):
+            writers[result.kind](path)
+    if job.warm_start and handed:
+        folder.remove(handed)
+    return bool(missing)
 
 
-def _paint(clip: io.Clip, outputs: Outputs, names: list[str], progress: Progress) -> float:
+def _paint(job: Job, folder: OutputFolder, results: list[Result], progress: Progress) -> float:
     """Writes the preview from the files, and returns its scale. Sketches are then of no more use."""
-    content, read = ("flow", io.read_flow) if outputs.format else ("sketch", preview.read_sketch)
-    paths = [outputs.files(name)[content] for name in names]
-    fields = [functools.partial(read, path) for path in paths]
-    max_flow = preview.write_preview(outputs.video, fields, clip.rate, outputs.max_flow, progress)
-    if content == "sketch":
-        for path in paths:
-            path.unlink()
+    read = io.read_flow if job.outputs.format else preview.read_sketch
+    fields = [functools.partial(read, result.files[0]) for result in results]
+    with folder.write(job.preview) as (path,):
+        max_flow = preview.write_preview(path, fields, job.clip.rate, job.outputs.max_flow, progress)
+    for result in results:
+        if result.kind == "sketch":
+            folder.remove(result)
     return max_flow

@@ -1,33 +1,30 @@
-"""Running the KLT tracker over a stream of frames, and writing its tracks."""
+"""Writing a clip's tracks. The tracker's states are saved on the way, so that an interrupted run goes on."""
 
 import collections
 import dataclasses
+import itertools
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
-from numpy.typing import ArrayLike
+import safetensors.numpy
 
-from jaxcorr import io, ops, viz
-from jaxcorr.classical.klt import empty_tracks, update_tracks
+from jaxcorr import io, viz
+from jaxcorr.classical.klt import Tracks
+from jaxcorr.io.arrays import digest
 from jaxcorr.io.clips import Picture, shrink
-from jaxcorr.io.files import PathLike, atomic_write
-from jaxcorr.registry.inputs import check_image, check_pair, to_common_form
+from jaxcorr.io.files import PathLike, atomic_write, check_writable
+from jaxcorr.resumable import FileInTheWay, OutputFolder, Result
+from jaxcorr.resumable.records import file_digest, short_digest
 from jaxcorr.video.job import Progress
 from jaxcorr.video.preview import MAX_SIZE
+from jaxcorr.video.tracker import FrameTracks, Tracker, visible_tracks
 
 _TRAIL_FRAMES = 20
-
-
-class FrameTracks(NamedTuple):
-    """The tracks that one frame shows, in the order of their ids, and their `(x, y)` in it."""
-
-    ids: Int[np.ndarray, " N"]
-    positions: Float[np.ndarray, "N 2"]
+_SAVED_FRAMES = 50
 
 
 class TrackSummary(NamedTuple):
@@ -35,40 +32,6 @@ class TrackSummary(NamedTuple):
 
     frames: int
     tracks: int
-
-
-class Tracker:
-    """Follows corners through frames that it is given one at a time. It keeps only two, and compiles once.
-
-    Args:
-        slots: The most tracks at a time.
-        options: Those of `jaxcorr.classical.update_tracks`.
-    """
-
-    def __init__(self, slots: int = 500, **options: Any) -> None:
-        self.tracks, self.options = empty_tracks(slots), options
-        self._first: jax.Array | None = None
-        self._last: jax.Array | None = None
-
-    def __call__(self, frame: ArrayLike) -> FrameTracks:
-        """Takes the next frame: grey or RGB, of uint8, uint16 or floats in 0..1."""
-        checked = check_image(frame, "The frame")
-        self._first = jnp.array(checked) if self._first is None else self._first
-        image = _grey(self._first, checked)
-        last = image if self._last is None else self._last
-        if last.shape != image.shape:
-            check_pair(last, image, ("The last frame", "this one"))
-        # Reading the result also waits for it, after which the caller may reuse the frame's memory.
-        self.tracks, self._last = update_tracks(self.tracks, last, image, **self.options), image
-        positions, valid, ids = jax.device_get(self.tracks[:3])
-        order = np.argsort(ids[valid])
-        return FrameTracks(ids[valid][order], positions[valid][order])
-
-
-@jax.jit
-def _grey(first: jax.Array, image: jax.Array) -> jax.Array:
-    """The `first` frame decides how the bands are mixed, so that all frames mix them alike."""
-    return ops.to_grey(to_common_form(first, image, every_band=True)[1])
 
 
 def write_tracks(
@@ -82,6 +45,7 @@ def write_tracks(
     """Writes a CSV with the columns `track`, `frame`, `x` and `y`, frame by frame.
 
     Frame numbers and coordinates are the source's, whichever frames the clip chooses and however it reduces them.
+    Until the CSV is complete, a hidden folder beside it holds the work so far, from which the same call goes on.
 
     Args:
         tracker: One that has seen no frames yet.
@@ -92,29 +56,83 @@ def write_tracks(
     """
     if len(clip) < 2:
         raise ValueError(f"Tracking needs two frames, but {clip.path} gives one; choose more frames.")
-    for output in filter(None, (path, preview)):
-        if Path(output).resolve() == clip.path.resolve():
-            raise ValueError(f"{output} is the clip itself, and would be overwritten; choose another name.")
+    files = [Path(output).expanduser().resolve() for output in (path, preview) if output]
+    for file in files:
+        check_writable(file)
+        if file == clip.path.resolve():
+            raise ValueError(f"{file} is the clip itself, and would be overwritten; choose another name.")
     count = 0
 
-    def record(file: BinaryIO) -> Iterator[tuple[Picture, FrameTracks]]:
+    def record(table: BinaryIO) -> Iterator[tuple[Picture, FrameTracks]]:
         nonlocal count
-        file.write(b"track,frame,x,y\n")
-        for frame in _full_frames(clip, progress):
-            reduced = shrink(frame, clip.max_size)
-            found = tracker(reduced)
+        table.write(b"track,frame,x,y\n")
+        for frame, reduced, found in _follow(tracker, clip, folder, progress):
             number = clip.numbers.start + count * clip.numbers.step
             rows = zip(found.ids.tolist(), _rescale(found, reduced, frame).positions.tolist(), strict=True)
-            file.write("".join(f"{track},{number},{x:z.3f},{y:z.3f}\n" for track, (x, y) in rows).encode())
+            table.write("".join(f"{track},{number},{x:z.3f},{y:z.3f}\n" for track, (x, y) in rows).encode())
             count += 1
             yield reduced, found
 
-    with atomic_write(path) as file:
-        if preview:
-            io.write_video(preview, _trails(record(file)), clip.rate)
-        else:
-            collections.deque(record(file), maxlen=0)
+    with OutputFolder(files[0].parent, hidden=f".jaxcorr-{short_digest(files[0].name)}", renew=True) as folder:
+        try:
+            with folder.replace(*files) as drafts, atomic_write(drafts[0]) as table:
+                if preview:
+                    io.write_video(drafts[1], _trails(record(table)), clip.rate)
+                else:
+                    collections.deque(record(table), maxlen=0)
+        except ValueError:  # The clip or the options have to change, so the saved work is of no use.
+            shutil.rmtree(folder.hidden)
+            raise
+        shutil.rmtree(folder.hidden)
     return TrackSummary(count, int(tracker.tracks.started))
+
+
+def _follow(
+    tracker: Tracker, clip: io.Clip, folder: OutputFolder, progress: Progress
+) -> Iterator[tuple[Picture, Picture, FrameTracks]]:
+    """Each frame, its reduced copy, and its tracks: from the saved states as far as they go, and then the tracker's."""
+    frames = {"start": clip.numbers.start, "stride": clip.numbers.step, "max_size": clip.max_size}
+    origin = {
+        "footage": _footage_digest(clip),
+        "settings": tracker.options | frames | {"slots": len(tracker.tracks.ids)},
+    }
+    remaining = _full_frames(clip, progress)
+    for part in itertools.count():
+        result = Result("tracks", (folder.hidden / f"{part}.safetensors",), origin)
+        saved, states = _saved_states(folder, result), list[Tracks]()
+        for state, frame in zip([*saved, *[None] * (_SAVED_FRAMES - len(saved))], remaining, strict=False):
+            reduced = shrink(frame, clip.max_size)
+            if state is None:
+                tracker(reduced)
+            else:
+                tracker.skip(reduced)
+                tracker.tracks = state
+            states.append(jax.device_get(tracker.tracks))
+            yield frame, reduced, visible_tracks(*states[-1][:3])
+        if len(states) < _SAVED_FRAMES:
+            return
+        if not saved:
+            with folder.write(result) as (draft,):
+                stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+                draft.write_bytes(safetensors.numpy.save(stacked._asdict()))
+
+
+def _saved_states(folder: OutputFolder, result: Result) -> list[Tracks]:
+    """The tracker's state after each frame of one part of the clip, if an earlier run has finished that part."""
+    try:
+        if not folder.is_current(result):
+            return []
+    except FileInTheWay:  # Nobody else writes here, so it is damaged.
+        result.files[0].unlink()
+        return []
+    stacked = safetensors.numpy.load_file(result.files[0])
+    return [Tracks(**{name: field[index] for name, field in stacked.items()}) for index in range(_SAVED_FRAMES)]
+
+
+def _footage_digest(clip: io.Clip) -> str:
+    """Of the video's bytes, or of those of the chosen images. One that cannot be read is reported in its turn."""
+    files = [clip.files[number] for number in clip.numbers] if clip.files else [clip.path]
+    return digest(np.bytes_(file_digest(file)) for file in files if file.is_file())
 
 
 def _full_frames(clip: io.Clip, progress: Progress) -> Iterator[Picture]:

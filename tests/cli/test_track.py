@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import cv2
@@ -77,6 +78,34 @@ def test_a_mistake_gets_one_line_and_leaves_no_file(run, command, message):
     status, _, err = run(command)
     assert status and err.count("\n") == 1 and message in err
     assert [path.name for path in Path().iterdir()] == ["frames"]
+
+
+def test_an_interrupted_run_goes_on_to_the_same_files_and_leaves_nothing_hidden(run, monkeypatch):
+    def stopping(frames, _):
+        yield from itertools.islice(frames, 7)
+        raise KeyboardInterrupt
+
+    def interrupted():
+        with pytest.raises(KeyboardInterrupt):
+            video.write_tracks(video.Tracker(12), io.read_video("frames"), "t.csv", progress=stopping)
+
+    def finished():
+        calls.clear()
+        video.write_tracks(video.Tracker(12), io.read_video("frames"), "t.csv", preview="t.mp4")
+        assert sorted(path.name for path in Path().iterdir()) == ["frames", "t.csv", "t.mp4"]
+        return len(calls), Path("t.csv").read_bytes(), Path("t.mp4").read_bytes()
+
+    calls, update = [], video.tracker.update_tracks
+    monkeypatch.setattr(video.tracker, "update_tracks", lambda *args: calls.append(1) or update(*args))
+    monkeypatch.setattr(video.tracking, "_SAVED_FRAMES", 3)
+    write_frames(pan(10))
+    _, *whole = finished()
+    interrupted()
+    assert Path("t.csv").read_bytes() == whole[0]
+    assert finished() == (4, *whole)
+    interrupted()
+    write_frames(pan(10)[::-1])
+    assert finished()[0] == 10
 
 
 def test_a_frame_that_cannot_be_read_is_named(run):

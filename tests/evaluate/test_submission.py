@@ -28,10 +28,8 @@ def test_sintel(tmp_path):
     with pytest.raises(SystemExit, match="0"):
         main(command)
     files = [out / f"{group}/wall/frame_000{n}.flo" for group in ("clean", "final") for n in (1, 2)]
-    assert sorted(out.rglob("*.*")) == files
+    assert sorted(out.glob("[!.]*/**/*.*")) == files
     assert cv2.readOpticalFlow(str(files[0]))[0, 0].tolist() == [700, -2.5]
-    with pytest.raises(SystemExit, match="1"):
-        main(command)
     with pytest.raises(ValueError, match="not public"):
         evaluate(jaxcorr.load("far"), open_dataset("sintel", tmp_path, split="test"))
 
@@ -51,6 +49,43 @@ def test_kitti_values_are_clipped_and_stay_valid(tmp_path, name, file, stored):
     estimator = jaxcorr.load("far") if "flow" in name else jaxcorr.load("near", max_disparity=4)
     assert write_submission(estimator, open_dataset(name, tmp_path, split="test"), tmp_path) == [tmp_path / file]
     assert cv2.imread(str(tmp_path / file), cv2.IMREAD_UNCHANGED)[0, 0].tolist() == stored
+
+
+def test_a_submission_goes_on_and_never_mixes_methods_or_images(tmp_path):
+    def stopping(samples):
+        yield samples[0]
+        raise KeyboardInterrupt
+
+    images(tmp_path, *(f"test/clean/{scene}/frame_000{n}.png" for scene in "abc" for n in (1, 2)))
+    jaxcorr.register("still", "flow", lambda a, b: jnp.zeros((4, 6, 2)))
+    dataset, out = open_dataset("sintel", tmp_path, split="test"), tmp_path / "out"
+    with pytest.raises(KeyboardInterrupt):
+        write_submission(jaxcorr.load("far"), dataset, out, progress=stopping)
+    (first,) = out.rglob("*.flo")
+    written = first.stat().st_ino
+    with pytest.raises(FileExistsError, match=r"other settings \(method=far\)"):
+        write_submission(jaxcorr.load("still"), dataset, out)
+    files = write_submission(jaxcorr.load("far"), dataset, out)
+    assert (sorted(out.rglob("*.flo")), first.stat().st_ino) == (files, written)
+    assert [path.name for path in out.rglob(".*")] == [".jaxcorr"]
+
+    io.write_image(tmp_path / "test/clean/c/frame_0002.png", np.ones((4, 6, 3), np.uint8))
+    with pytest.raises(FileExistsError, match=r"c/frame_0001.flo was made with other images"):
+        write_submission(jaxcorr.load("far"), dataset, out)
+    write_submission(jaxcorr.load("still"), dataset, out, overwrite=True)
+    assert not any(io.read_flow(file)[0].any() for file in files)
+
+
+def test_a_submission_goes_on_in_a_bucket(tmp_path, bucket):
+    dataset = open_dataset(
+        "sintel", images(tmp_path, *(f"test/clean/a/frame_000{n}.png" for n in (1, 2, 3))), split="test"
+    )
+    write_submission(jaxcorr.load("far"), dataset, "gs://bucket/out")
+    first, second = sorted(bucket.rglob("*.flo"))
+    written = first.stat().st_mtime_ns
+    second.unlink()
+    write_submission(jaxcorr.load("far"), dataset, "gs://bucket/out")
+    assert (first.stat().st_mtime_ns, second.read_bytes()) == (written, first.read_bytes())
 
 
 def test_training_pairs_do_not_pass_for_test_pairs(tmp_path):

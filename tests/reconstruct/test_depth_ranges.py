@@ -1,7 +1,6 @@
 """Ranges that hold the scene, and what becomes of a surface that lies outside one."""
 
 import dataclasses
-import json
 import pickle
 import re
 
@@ -14,7 +13,7 @@ import jaxcorr
 from experiments.benchmarks.confidence import confident_half
 from jaxcorr import geometry, io, models
 from jaxcorr.cli import main
-from jaxcorr.reconstruct import DepthMaps, fuse
+from jaxcorr.reconstruct import DepthMaps
 from jaxcorr.results import DepthResult, OrientedDepthResult, Prediction
 
 PLACES = (0, -0.2, 0.2, -0.4, 0.4)
@@ -180,16 +179,6 @@ def test_a_range_put_into_a_photo_is_kept_to(tmp_path):
     scene = dataclasses.replace(scene, photos={n: p._replace(depth_range=(3, 6)) for n, p in scene.photos.items()})
     (maps := DepthMaps(scene, tmp_path / "out")).compute(jaxcorr.load("plane-sweep"), 0)
     assert 2.999 < maps.read(0)[0].min() < maps.read(0)[0].max() < 6.001
-
-
-def test_maps_from_before_the_test_of_end_planes_open_and_are_made_again(scene_folder, tmp_path):
-    maps, estimator = DepthMaps(io.read_scene(scene_folder), tmp_path / "out"), jaxcorr.load("plane-sweep")
-    maps.compute(estimator, 0)
-    record = json.loads(maps.files(0).record.read_text())
-    released = {key: record[key] for key in ("format", "inputs", "method", "options", "results")}
-    maps.files(0).record.write_text(json.dumps(released))
-    assert len(fuse(maps, [0]).points) > 60 * 90 / 2
-    assert [maps.compute(estimator, 0) for _ in range(2)] == [True, False]
 
 
 def test_images_of_noise_give_neither_valid_nor_confident_depth(tmp_path):

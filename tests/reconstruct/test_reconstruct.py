@@ -66,12 +66,15 @@ def test_only_maps_of_the_same_inputs_and_settings_are_kept(scene_folder, tmp_pa
     jaxcorr.register("flat", "mvs", lambda views, at=2.0: jnp.full(views.images.shape[1:3], at))
     maps, flat = DepthMaps(io.read_scene(scene_folder), tmp_path / "out"), jaxcorr.load("flat")
     assert [maps.compute(flat, 0) for _ in range(2)] == [True, False]
-    assert maps.compute(flat := flat.replace(at=3.0), 0)
+    flat = flat.replace(at=3.0)
+    assert maps.compute(flat, 0)
     assert maps.compute(flat, 0, sources=2)
     io.write_image(scene_folder / "images/00000001.png", np.zeros((60, 90, 3)))
     assert [maps.compute(flat, 0, sources=2) for _ in range(2)] == [True, False]
     io.write_depth(maps.files(0).depth, np.ones((60, 90)))
-    assert maps.compute(flat, 0, sources=2)
+    with pytest.raises(FileExistsError, match="has changed since"):
+        maps.compute(flat, 0, sources=2)
+    assert DepthMaps(maps.scene, maps.folder, overwrite=True).compute(flat, 0, sources=2)
     assert (maps.read(0)[0] == 3).all()
 
 

@@ -106,6 +106,49 @@ def test_a_folder_never_mixes_two_strides(estimator, frames, tmp_path):
     np.testing.assert_allclose(speeds(tmp_path / "out"), [3, 12], rtol=1e-4)
 
 
+def test_a_lost_file_of_a_warm_start_is_made_again_from_the_flow_before_it(estimator, frames, tmp_path):
+    clip, outputs = io.read_video(frames), Outputs(tmp_path / "out")
+    write_flows(estimator, clip, outputs, warm_start=True)
+    whole = speeds(tmp_path / "out")
+    (tmp_path / "out/f2.flo").unlink()
+    assert write_flows(estimator, clip, outputs, warm_start=True)[:2] == (1, 4)
+    assert speeds(tmp_path / "out") == whole
+
+
+def test_overwriting_checks_the_options_and_the_frames_before_it_removes_anything(estimator, frames, tmp_path):
+    clip, outputs = io.read_video(frames), Outputs(tmp_path / "out")
+    write_flows(estimator, clip, outputs)
+    jaxcorr.register("cold", "flow", lambda a, b: jnp.zeros((16, 24, 2)))
+    with pytest.raises(ValueError, match="cannot use an initial flow"):
+        write_flows(jaxcorr.load("cold"), clip, outputs, warm_start=True, overwrite=True)
+    (frames / "f4.png").write_bytes(b"cut")
+    with pytest.raises(ValueError, match=r"f4\.png"):
+        write_flows(jaxcorr.load("cold"), clip, outputs, overwrite=True)
+    np.testing.assert_allclose(speeds(tmp_path / "out"), SPEEDS, rtol=1e-4)
+
+
+def test_overwriting_computes_again_and_keeps_only_what_belongs_to_this_footage(estimator, frames, tmp_path):
+    outputs = Outputs(tmp_path / "out", confidence=tmp_path / "c")
+    write_flows(estimator, io.read_video(frames), outputs)
+    assert write_flows(estimator, io.read_video(frames, start=1, stop=3), outputs, overwrite=True)[:2] == (1, 0)
+    assert len(speeds(tmp_path / "out")) == 5
+    for number in (4, 5):
+        (frames / f"f{number}.png").unlink()
+    io.write_image(frames / "f3.png", np.zeros((16, 24), np.uint8))
+    write_flows(estimator, io.read_video(frames, stop=2), outputs, overwrite=True)
+    assert [path.stem for path in sorted(tmp_path.glob("[oc]*/f*"))] == ["f0", "f1"] * 2
+
+
+def test_a_new_version_computes_again_and_a_user_s_new_code_is_other_work(estimator, frames, tmp_path, monkeypatch):
+    clip, outputs = io.read_video(frames), Outputs(tmp_path / "out")
+    write_flows(estimator, clip, outputs)
+    monkeypatch.setattr("jaxcorr.version.__version__", "9.9")
+    assert [write_flows(estimator, clip, outputs).computed for _ in range(2)] == [5, 0]
+    jaxcorr.register("meter", "flow", lambda a, b, gain=1.0: jnp.zeros((16, 24, 2)), replace=True)
+    with pytest.raises(FileExistsError, match="other code"):
+        write_flows(jaxcorr.load("meter"), clip, outputs)
+
+
 def test_a_warm_start_from_another_frame_is_other_work(estimator, frames, tmp_path):
     write_flows(estimator, io.read_video(frames, start=2), Outputs(tmp_path / "out"), warm_start=True)
     with pytest.raises(FileExistsError, match="other settings"):
