@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
@@ -57,14 +58,11 @@ class _Walk:
                 yield from self._compound(value)
 
     def _array(self, value: Any) -> Iterator[Any]:
-        array = np.asarray(
-            jax.random.key_data(value) if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key) else value
-        )
-        yield from (
-            self.visit(*array.flat)
-            if array.dtype.hasobject
-            else [array.shape, hashlib.sha256(array.tobytes()).digest()]
-        )
+        is_key = jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+        if (array := np.asarray(jax.random.key_data(value) if is_key else value)).dtype.hasobject:
+            yield from self.visit(*array.flat)
+        else:
+            yield array.shape, hashlib.sha256(array.tobytes()).digest()
 
     def _compound(self, value: Any) -> Iterator[Any]:
         if isinstance(value, types.CodeType):
@@ -80,16 +78,18 @@ class _Walk:
         elif isinstance(value, type):
             yield value.__qualname__
             if self.is_users(value.__module__):
-                members = (
-                    item for item in vars(value).items() if item[0] == "__call__" or not item[0].startswith("__")
-                )
-                yield from self.visit(*members, vars(value).get("__post_init__"), *value.__bases__)
+                members = [item for item in vars(value).items() if inspect.isfunction(item[1]) or item[0][:2] != "__"]
+                yield from self.visit(*members, *value.__bases__)
         elif isinstance(value, property | functools.cached_property):
             yield from self.visit(value.fget if isinstance(value, property) else value.func)
-        elif isinstance(value, classmethod) or (callable(value) and hasattr(value, "__wrapped__")):
-            yield from self.visit(value.__wrapped__)
+        elif isinstance(value, classmethod):
+            yield from self.visit(value.__func__)
+        elif callable(value) and hasattr(value, "__wrapped__"):
+            yield from self.visit(inspect.unwrap(value))
         elif dataclasses.is_dataclass(value):
-            yield from self.visit(type(value), *(vars(value).get(field.name) for field in dataclasses.fields(value)))
+            yield from self.visit(
+                type(value), *(getattr(value, field.name, None) for field in dataclasses.fields(value))
+            )
         else:
             yield from self.visit(type(value)) if self.state or callable(value) else ()
             yield from self._contents(value) if self.state else ()

@@ -27,8 +27,7 @@ def read_records(folder: Path, hidden: Path) -> Iterator[tuple[Path | None, Reco
 
     if hidden.name != ".jaxcorr":
         return
-    contents = ((file, read_json(file)) for file in sorted(hidden.glob("*.json")))
-    old = {file: content for file, content in contents if content == {} or (content and content.get("format") == 1)}
+    old = _of_version_1(sorted(hidden.glob("*.json")))
     views = {file: content for file, content in old.items() if "place" not in content}
     for cloud in (folder / f"{name}.ply" for name in ("cloud", "chosen-views") if views):  # They had no records.
         if cloud.is_file() and np.fromfile(cloud, np.uint8, len(_CLOUD_START)).tobytes() == _CLOUD_START:
@@ -47,7 +46,12 @@ def read_records(folder: Path, hidden: Path) -> Iterator[tuple[Path | None, Reco
         if (settings := origin.get("settings", {})).get("method") == "variational" and settings.get("edge") == 1:
             del settings["edge"]  # That was the default, and not the user's choice.
         yield file, record(file.suffixes[-2][1:], [folder / str(old[file]["place"])], origin)
-    if (content := read_json(file := folder / "photos.json")) == {} or (content and content.get("format") == 1):
-        files = [folder / name for name in _MODEL_FILES]
-        if files[0].is_file() or content:
+    for file, content in _of_version_1([folder / "photos.json"]).items():
+        if (files := [folder / name for name in _MODEL_FILES])[0].is_file():
             yield file, record("cameras", files, {"photos": content.get("photos")})
+
+
+def _of_version_1(files: Sequence[Path]) -> dict[Path, dict[str, Any]]:
+    """A record was blank while its files were being written."""
+    contents = ((file, read_json(file)) for file in files)
+    return {file: own for file, own in contents if own is not None and (not own or own.get("format") == 1)}

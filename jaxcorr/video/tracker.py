@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from jaxcorr import ops
-from jaxcorr.classical.klt import empty_tracks, update_tracks
+from jaxcorr.classical.klt import Tracks, empty_tracks, update_tracks
 from jaxcorr.registry.inputs import check_image, check_pair, to_common_form
 
 
@@ -38,7 +38,7 @@ class Tracker:
         last, image = self._last, self.skip(frame)
         self.tracks = update_tracks(self.tracks, image if last is None else last, image, **self.options)
         # Reading the result also waits for it, after which the caller may reuse the frame's memory.
-        return visible_tracks(*jax.device_get(self.tracks[:3]))
+        return visible_tracks(self.tracks)
 
     def skip(self, frame: ArrayLike) -> Float[jax.Array, "H W 1"]:
         """Takes a frame whose `tracks` the caller has from an earlier run, and returns its luma."""
@@ -51,8 +51,9 @@ class Tracker:
         return image
 
 
-def visible_tracks(positions: np.ndarray, valid: np.ndarray, ids: np.ndarray) -> FrameTracks:
-    """From the slots of `classical.Tracks`."""
+def visible_tracks(tracks: Tracks) -> FrameTracks:
+    """Those in the occupied slots."""
+    positions, valid, ids = jax.device_get(tracks[:3])
     order = np.argsort(ids[valid])
     return FrameTracks(ids[valid][order], positions[valid][order])
 

@@ -108,7 +108,7 @@ def _follow(
                 tracker.skip(reduced)
                 tracker.tracks = state
             states.append(jax.device_get(tracker.tracks))
-            yield frame, reduced, visible_tracks(*states[-1][:3])
+            yield frame, reduced, visible_tracks(states[-1])
         if len(states) < _SAVED_FRAMES:
             return
         if not saved:

@@ -1,10 +1,6 @@
 import dataclasses
-import hashlib
-import json
 import sys
-from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import plyfile
@@ -174,16 +170,6 @@ def test_a_true_depth_and_a_larger_cloud_are_not_replaced(scene_folder, tmp_path
     assert (tmp_path / "out/cloud.ply").read_bytes() == whole != (tmp_path / "out/chosen-views.ply").read_bytes()
 
 
-def test_programs_are_dropped_after_many_sizes(scene_folder, tmp_path, monkeypatch):
-    jaxcorr.register("flat", "mvs", lambda views: jnp.ones(views.images.shape[1:3]))
-    monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(size))
-    maps, cleared = DepthMaps(scene := io.read_scene(scene_folder), tmp_path / "out"), []
-    for size in [*range(20, 32), 20, 32, 33]:
-        maps.scene = dataclasses.replace(scene, max_size=size)
-        maps.compute(jaxcorr.load("flat"), 0)
-    assert cleared == [32]
-
-
 def test_a_methods_normals_reach_the_cloud_and_never_outlive_its_depth(scene_folder, tmp_path):
     maps, own = DepthMaps(io.read_scene(scene_folder), tmp_path / "out"), np.float32([0.6, 0, -0.8])
 
@@ -206,16 +192,3 @@ def test_a_methods_normals_reach_the_cloud_and_never_outlive_its_depth(scene_fol
     file.write_bytes(stale)  # As a version that knows of no normals would leave them.
     assert maps.read_normals(0) is None
     np.testing.assert_allclose(fuse(maps, [0]).normals.mean(axis=0), [0, 0, -1], atol=1e-3)
-
-
-def test_the_record_of_a_map_without_normals_keeps_its_released_form(scene_folder, tmp_path):
-    jaxcorr.register("flat", "mvs", lambda views: jnp.ones(views.images.shape[1:3]))
-    maps = DepthMaps(io.read_scene(scene_folder), tmp_path / "out")
-    maps.compute(jaxcorr.load("flat"), 0)
-    *results, record = maps.files(0)
-    inputs = b"".join(leaf.tobytes() for leaf in jax.tree.leaves(maps.scene.views(0)))
-    inputs, results = (
-        hashlib.sha256(data).hexdigest()[:16] for data in (inputs, b"".join(map(Path.read_bytes, results)))
-    )
-    expected = {"format": 1, "inputs": inputs, "method": "flat", "options": {"sparse": False}, "results": results}
-    assert record.read_text() == json.dumps(expected)

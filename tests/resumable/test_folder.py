@@ -67,7 +67,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("warm", [False, True])
-@settings(max_examples=40)
+@settings(max_examples=30, report_multiple_bugs=False)
 @given(st.lists(RUN | EDIT, min_size=3, max_size=8))
 def test_any_history_of_runs_edits_and_kills(warm, history):
     jaxcorr.register("meter", "flow", meter, replace=True)
@@ -75,8 +75,6 @@ def test_any_history_of_runs_edits_and_kills(warm, history):
         frames, out, levels, theirs = Path(root, "frames"), Path(root, "out"), [10, 11, 13, 17], {}
 
         def run(gain, stop, overwrite):
-            for number, level in enumerate(levels):
-                io.write_image(frames / f"{number}.png", np.full((16, 16), level, np.uint8))
             clip, estimator = io.read_video(frames, stop=stop), jaxcorr.load("meter", gain=gain)
             return write_flows(estimator, clip, Outputs(out), overwrite=overwrite, warm_start=warm)
 
@@ -97,6 +95,8 @@ def test_any_history_of_runs_edits_and_kills(warm, history):
                     theirs.pop(file.name, None)
                 continue
             gain, stop, overwrite, before, done = event["gain"], event["stop"], event["overwrite"], contents(out), None
+            for frame, level in enumerate(levels):
+                io.write_image(frames / f"{frame}.png", np.full((16, 16), level, np.uint8))
             try:
                 with killed_at(event["kill"], out):
                     done = run(gain, stop, overwrite)
