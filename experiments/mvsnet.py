@@ -14,6 +14,7 @@ from jaxcorr import train
 from jaxcorr.data import open_dataset
 from jaxcorr.registry import find_method
 from jaxcorr.train import depth
+from jaxcorr.train.progress import tell
 
 
 class Paper(NamedTuple):
@@ -25,6 +26,7 @@ class Paper(NamedTuple):
     falls: tuple[float, ...] = ()
     factor: float = 0.5
     planes: int | None = None
+    inverse: bool | None = None
 
 
 CASCADE = Paper(27_000, 16, 2, (10 / 16, 12 / 16, 14 / 16))
@@ -32,7 +34,7 @@ PAPERS = {
     "mvsnet": Paper(100_000, 1, 2, planes=256),
     "r-mvsnet": Paper(100_000, 1, 2, planes=192),
     "patchmatchnet": Paper(54_000, 4, 4),
-    "aa-rmvsnet": Paper(68_000, 4, 6),
+    "aa-rmvsnet": Paper(68_000, 4, 6, inverse=False),
     "casmvsnet": CASCADE,
     "cvp-mvsnet": Paper(46_000, 16, 2, (10 / 27, 12 / 27, 14 / 27, 20 / 27)),
     "ucsnet": Paper(102_000, 16, 2, (2 / 6, 3 / 6, 4 / 6, 5 / 6), 0.625),
@@ -49,6 +51,7 @@ def recipe(
     batch_size: int | None = None,
     sources: int | None = None,
     planes: int | None = None,
+    inverse: bool | None = None,
     crop: tuple[int, int] | None = None,
     learning_rate: float = 1e-3,
     dtype: str = "float32",
@@ -60,7 +63,8 @@ def recipe(
     paper = PAPERS.get(method, CASCADE)
     steps, sources = paper.steps if steps is None else steps, paper.sources if sources is None else sources
     planes = paper.planes if planes is None else planes
-    options = {} if planes is None else {"planes": planes}
+    inverse = paper.inverse if inverse is None else inverse
+    options = {name: value for name, value in {"planes": planes, "inverse": inverse}.items() if value is not None}
     model = jaxcorr.load(method, weights=weights or "random", dtype=dtype, remat=remat, seed=seed, **options)
     decay = optax.exponential_decay(learning_rate, max(steps // 10, 1), 0.9)
     if method in ("mvsnet", "r-mvsnet"):
@@ -70,6 +74,8 @@ def recipe(
         stepped = optax.piecewise_constant_schedule(learning_rate, falls) if falls else learning_rate
         optimizer = optax.inject_hyperparams(optax.adam)(decay if method == "aa-rmvsnet" else stepped)
     own = open_dataset(dataset, data, sources=sources)
+    for note in own.notes:
+        tell(note)
     crop = crop or ((576, 768) if dataset == "blendedmvs" else (512, 640))
     return train.Recipe(
         model=model,

@@ -16,7 +16,7 @@ from jaxcorr.train import flow
 
 # The data set, steps, batch size, crop, learning rate, weight decay, the loss's gamma, and the scale in octaves.
 STAGES = {
-    "chairs": ("flyingchairs", 100_000, 12, (368, 496), 4e-4, 1e-4, 0.8, (-0.1, 1.0)),
+    "chairs": ("flyingchairs", 100_000, 10, (368, 496), 4e-4, 1e-4, 0.8, (-0.1, 1.0)),
     "things": ("flyingthings3d", 100_000, 6, (400, 720), 1.25e-4, 1e-4, 0.8, (-0.4, 0.8)),
     "sintel": ("sintel", 100_000, 6, (368, 768), 1.25e-4, 1e-5, 0.85, (-0.2, 0.6)),
     "kitti": ("kitti2015-flow", 50_000, 6, (288, 960), 1e-4, 1e-5, 0.85, (-0.2, 0.4)),

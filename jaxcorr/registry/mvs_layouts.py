@@ -1,8 +1,11 @@
 """How other projects' keys map to our multi-view networks."""
 
+import dataclasses
+
 import numpy as np
 
 from jaxcorr.registry.layouts import Layout
+from jaxcorr.registry.published_mvs import AA_RMVSNET_WEIGHTS
 
 _MVSNET = {
     r"^encoder\.unit": "feature.conv",
@@ -100,16 +103,21 @@ _D2HC = _HYBRID_SWEEP | {
     r"branch(\d)": r"conv\1_2",
     r"merge": "conv",
 }
+_ROWS_FIRST = np.arange(18).reshape(2, 9)[::-1].T.ravel()
+_AA_ORIGINAL = Layout(
+    "the original",
+    _AA,
+    settings={"encoder": "deformable"},
+    edits={r".*p_conv\.\w+": lambda array: array[..., _ROWS_FIRST]},
+    marker="omega",
+)
 AA_RMVSNET = (
-    Layout(
-        "the original",
-        _AA,
-        settings={"encoder": "deformable"},
-        edits={
-            r".*p_conv\.\w+": lambda array: array[..., np.arange(18).reshape(2, 9)[::-1].T.ravel()]
-        },  # All rows first.
-        marker="omega",
+    dataclasses.replace(  # The authors train and run these on planes that are even in depth.
+        _AA_ORIGINAL,
+        settings={**_AA_ORIGINAL.settings, "inverse": False},
+        files=(AA_RMVSNET_WEIGHTS["dtu"].sha256,),
     ),
+    _AA_ORIGINAL,
     Layout("D2HC-RMVSNet", _D2HC, r"refine_network\..*", {"encoder": "dilated"}, marker="gatenet"),
 )
 
@@ -179,4 +187,5 @@ _CVP = {
     r"norm$": "bn",
     r"^regulariser": "cost_reg_refine",
 }
-CVP_MVSNET = (Layout("the original", _CVP, settings={"quirks": True}, marker="featurePyramid"),)
+# The authors' checkpoint holds a module that they have since removed, and their code passes over it.
+CVP_MVSNET = (Layout("the original", _CVP, r"depth_refine.*", settings={"quirks": True}, marker="featurePyramid"),)

@@ -82,9 +82,10 @@ def test_patchmatchnet(samples):
 
 
 @pytest.mark.optimised
-@pytest.mark.parametrize("data", ["dtu", "blended"])
-def test_aa_rmvsnet(samples, data):
-    parameters, (planes,), reference = run(samples, f"aa-rmvsnet-{data}.ckpt", planes=48, inverse=False)
+@pytest.mark.parametrize(("data", "options"), [("dtu", {}), ("blended", {"inverse": False})])
+def test_aa_rmvsnet(samples, data, options):
+    """The reference's planes are even in depth, which only the weights from DTU choose by themselves."""
+    parameters, (planes,), reference = run(samples, f"aa-rmvsnet-{data}.ckpt", planes=48, **options)
     assert parameters == 187_203
     assert np.mean(np.abs(planes - reference["depth"]) > 1e-4) <= OTHER_PLANES
 
@@ -102,7 +103,8 @@ DRAWN = {
 @pytest.mark.parametrize("case", DRAWN)
 def test_drawn_weights_in_the_authors_layout_give_their_depths(case, tmp_path):
     record, (method, options, *kernels) = np.load(Path(__file__).parent / f"fixtures/authors-{case}.npz"), DRAWN[case]
-    weights = draw_weights(json.loads(str(record["shapes"])))
+    unused = {"depth_refine.conv1.conv.weight": np.ones(1, "f4")} if method == "cvp-mvsnet" else {}
+    weights = draw_weights(json.loads(str(record["shapes"]))) | unused
     safetensors.numpy.save_file({key: np.array(value, order="C") for key, value in weights.items()}, tmp_path / "w")
     estimator, (images, *cameras, ends) = jaxcorr.load(weights=tmp_path / "w", **options), draw_views(*record["size"])
     assert estimator.method.name == method
