@@ -39,7 +39,13 @@ def evaluate(
     depth_line: options.DepthLine = None,
     camera_scale: options.CameraScale = None,
     method: options.Method = None,
-    weights: options.Weights = None,
+    weights: Annotated[
+        str | None,
+        typer.Option(
+            help="A network's weight file, or a name from `jaxcorr methods`; by default the first that has not seen "
+            "the samples, and for a submission the first."
+        ),
+    ] = None,
     settings: options.Settings = None,
 ) -> None:
     """Score a method on a data set, by that benchmark's own protocol."""
@@ -47,6 +53,8 @@ def evaluate(
     options.keep_compiled_programs()
     split = split or ("test" if submission else "training")
     dataset = jaxcorr.data.open_dataset(name, root, mask=mask, split=split, **scene_options)
+    if method and not weights and not submission:
+        weights = jaxcorr.evaluate.held_out_weights(method, dataset)
     estimator = options.load_estimator(
         dataset.task, method, weights, settings, min_disparity=min_disparity, max_disparity=max_disparity
     )
@@ -67,7 +75,9 @@ def _print_report(report: "Report", per_sample: bool) -> None:
     left_out, settings = protocol["left_out"], ", ".join(f"{k}={v}" for k, v in protocol["options"].items())
     say(f"Method: {protocol['method']} ({settings}), {protocol['result']}")
     if protocol["weights"]:
-        say(f"Weights: {protocol['weights']}")
+        data = protocol["trained_on"]
+        origin = "training data not known" if data is None else f"trained on {', '.join(data) or 'synthetic data'}"
+        say(f"Weights: {protocol['weights']}" + f" ({origin})" * (protocol["weights"] != "random"))
     say(f"Data: {protocol['dataset']}, {protocol['split']} split, in {protocol['root']}; {protocol['resolution']}")
     say(f"Scored: {protocol['scored']} of {protocol['scored'] + len(left_out)} samples, mask '{protocol['mask']}'")
     if left_out:

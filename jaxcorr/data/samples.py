@@ -38,6 +38,8 @@ class Sample:
         group: The part of the data set that is reported on its own, such as Sintel's `clean`.
         max_disparity: One past the largest disparity, where the benchmark tells it to the methods.
         previous: Reads the frame before a flow's pair, if there is one.
+        subsampled: How depth maps of different sizes lie on each other. If true, pixel `i` of one that is `s` times
+            smaller is pixel `s * i` of the other, as in DTU. If false, they cover the same area, as after resizing.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Sample:
     group: str = "all"
     max_disparity: int | None = None
     previous: Callable[[], np.ndarray] | None = None
+    subsampled: bool = False
 
 
 Listing: TypeAlias = dict[str, Sample | None]

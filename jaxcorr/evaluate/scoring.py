@@ -10,6 +10,8 @@ from jaxtyping import Bool, Float
 
 from jaxcorr import metrics, ops
 from jaxcorr.data import Dataset, Sample, Truth
+from jaxcorr.data.grids import resample_depth
+from jaxcorr.evaluate.held_out import describe_training
 from jaxcorr.evaluate.protocols import PROTOCOLS, Measure, Pixels
 from jaxcorr.io.images import nearest_pixels
 from jaxcorr.registry import Estimator
@@ -27,7 +29,8 @@ class Report:
         scores: By group (`all`, or Sintel's `clean` and `final`) and measure. None where no pixel was scored.
         samples: The same by sample.
         measures: What each measure means, and how it is averaged.
-        protocol: The data set, mask, counts, method and options.
+        protocol: The data set, mask, counts, method and options; and of pretrained weights, the data sets that they
+            were `trained_on`, and how many of the samples they have `seen`.
     """
 
     scores: dict[str, dict[str, float | None]]
@@ -54,8 +57,10 @@ def evaluate(
         progress: Wraps the loop over the samples, as `tqdm` does.
     """
     predict, protocol = predictor(estimator, dataset, sparse=sparse)
+    training, notes = describe_training(estimator, dataset)
     report = score(predict, dataset, progress=progress, mapper=spread)
-    report.protocol.update(protocol)
+    report.protocol.update(protocol | training)
+    report.protocol["notes"] += notes
     return report
 
 
@@ -151,15 +156,15 @@ def _compare(prediction: Prediction, truth: Truth, sample: Sample, dataset: Data
         estimate = np.stack(list(ops.fill_holes(jnp.moveaxis(estimate, -1, 0), jnp.asarray(present))), axis=-1)
     if dataset.name == "middlebury-stereo":
         estimate = np.clip(estimate, 0, sample.max_disparity)
-    if present.shape != truth.mask.shape:
+    if dataset.task == "mvs":
+        depth, present = resample_depth(estimate[..., 0], present, truth.mask.shape, subsampled=sample.subsampled)
+        estimate = depth[..., None]
+    elif present.shape != truth.mask.shape:
         (height, width), (true_height, true_width) = present.shape, truth.mask.shape
         nearest = nearest_pixels(present.shape, truth.mask.shape)
-        if nearest is None or not (dataset.name == "middlebury-stereo" or dataset.task == "mvs"):
+        if nearest is None or dataset.name != "middlebury-stereo":
             raise ValueError(f"the result is {width}x{height}, but the truth is {true_width}x{true_height}.")
-        estimate, present = (
-            estimate[nearest] * (true_width / width if dataset.task == "stereo" else 1),
-            present[nearest],
-        )
+        estimate, present = estimate[nearest] * (true_width / width), present[nearest]  # As Middlebury's kit does.
     values = np.atleast_3d(truth.values)
     if dataset.task == "flow":
         error = np.asarray(metrics.endpoint_error(jnp.asarray(estimate), jnp.asarray(values)))

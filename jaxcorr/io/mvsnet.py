@@ -10,6 +10,9 @@ from jaxcorr.io.files import PathLike, parse_number, read_lines
 
 DepthLine: TypeAlias = Literal["auto", "min-max", "min-interval"]
 
+DTU_RANGE = (425.0, 935.0)
+"""In mm. DTU's cameras say `425 2.5`, and the authors of MVSNet and its successors stretch that interval by 1.06."""
+
 _DEFAULT_PLANES = 192
 
 
@@ -37,8 +40,8 @@ def read_cam(path: PathLike, *, depth_line: DepthLine = "auto") -> CamFile:
     Args:
         path: The file.
         depth_line: What the first two numbers mean: `min-max` or `min-interval`. `auto` takes the second as the
-            maximum if it is the last and exceeds the first. A third is the count of planes,
-            by default 192, and a fourth is `max`.
+            maximum if it is the last and exceeds the first, and DTU's `425 2.5` as 425 to 935. A third is the count
+            of planes, by default 192, and a fourth is `max`.
     """
     tokens = _tokens(path)
     words = [token.lower().rstrip("s:") for token in tokens]
@@ -71,6 +74,8 @@ def _depth_range(numbers: list[float], depth_line: DepthLine, path: PathLike) ->
         far, reading = near + second * (more[0] - 1), "min interval count"
     elif depth_line == "min-max" or (depth_line == "auto" and second > near):
         far, reading = second, "min max"
+    elif depth_line == "auto" and (near, second) == (DTU_RANGE[0], 2.5):
+        far, reading = DTU_RANGE[1], "min interval, with DTU's usual range"
     else:
         far, reading = near + second * (_DEFAULT_PLANES - 1), f"min interval, with {_DEFAULT_PLANES} planes"
     if not 0 < near < far:

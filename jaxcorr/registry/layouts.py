@@ -2,8 +2,8 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Shaped
@@ -16,11 +16,27 @@ _LEAVES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var":
 _KEYS_SHOWN = 6
 
 
-class Published(NamedTuple):
-    """A checkpoint that can be downloaded, with the start of its SHA-256."""
-
+class _Address(NamedTuple):
     url: str
     sha256: str
+
+
+class Published(_Address):
+    """A checkpoint that can be downloaded. It is the pair of its `url` and the start of its `sha256`.
+
+    Attributes:
+        trained_on: The data sets whose training split it has seen in any stage, by their names in `data.DATASETS`,
+            or single samples as `DATASET/SAMPLE`. None if that is not known.
+    """
+
+    trained_on: tuple[str, ...] | None = None
+
+    def __new__(cls, url: str, sha256: str, trained_on: Sequence[str] | None = None) -> Self:
+        if isinstance(trained_on, str):
+            raise ValueError(f"trained_on needs a list of data sets, such as [{trained_on!r}].")
+        published = super().__new__(cls, url, sha256)
+        published.trained_on = None if trained_on is None else tuple(trained_on)
+        return published
 
 
 class Mismatch(NamedTuple):

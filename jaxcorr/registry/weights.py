@@ -18,6 +18,7 @@ from jaxcorr.io.buckets import as_path
 from jaxcorr.io.downloads import download
 from jaxcorr.io.files import PathLike, read_bytes
 from jaxcorr.models import BaseNetwork
+from jaxcorr.registry import published_shipped
 from jaxcorr.registry.layouts import OWN_LAYOUT, Layout, Mismatch, Shapes
 from jaxcorr.registry.table import Method, find_method, methods, suggest
 
@@ -93,11 +94,32 @@ def find_weights(method: Method, weights: PathLike | None, options: Mapping[str,
     names = {name.lower(): name for name in method.published}
     if isinstance(weights, str) and (name := names.get(weights.lower())) and not Path(weights).is_file():
         entry = method.published[name]
-        return _import(method, entry if isinstance(entry, Path) else download(*entry), options)._replace(source=name)
+        return _import(
+            method, entry if isinstance(entry, Path) else download(entry.url, entry.sha256), options
+        )._replace(source=name)
     if not (path := as_path(weights)).exists():
         known = suggest(os.fspath(weights), [*method.published, "random"])
         raise FileNotFoundError(errno.ENOENT, f"No such file, nor weights of {method.name}. {known[:-1]}", str(path))
     return _import(method, path, options)
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(read_bytes(path)).hexdigest()
+
+
+def published_name(method: Method, source: str) -> str | None:
+    """The name of the published weights that `Weights.source` stands for. A file is known by its SHA-256."""
+    if not method.published or not (path := as_path(source)).is_file():
+        return source if source in method.published else None
+    sha256 = _sha256(path)
+    hashes = {name: _sha256(own) if isinstance(own, Path) else own.sha256 for name, own in method.published.items()}
+    return next((name for name, start in hashes.items() if sha256.startswith(start)), None)
+
+
+def training_data(method: Method, name: str) -> tuple[str, ...] | None:
+    """What the published weights of this name were trained on; see `Published.trained_on`."""
+    entry = method.published[name]
+    return published_shipped.TRAINED_ON.get(entry) if isinstance(entry, Path) else entry.trained_on
 
 
 def _best_layout(
@@ -120,7 +142,7 @@ def _import(method: Method, path: Path, options: Mapping[str, Any]) -> Weights:
     file = io.read_weights(path)
     if file.method not in (None, method.name) and file.method in methods():
         raise ValueError(f"{path} holds weights of {file.method}, not of {method.name}; use that method.")
-    sha256 = hashlib.sha256(read_bytes(path)).hexdigest() if any(layout.files for layout in method.layouts) else ""
+    sha256 = _sha256(path) if any(layout.files for layout in method.layouts) else ""
     layout, needed, mismatch = _best_layout(method, file, options, sha256)
     if mismatch.size:
         hint = f" It fits {other}." if file.method is None and (other := _fitting(file)) else ""

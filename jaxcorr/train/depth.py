@@ -11,10 +11,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxcorr import geometry, losses, models
 from jaxcorr.data import Dataset, Sample, Truth, augment, cards
+from jaxcorr.data.grids import truth_on_image
 from jaxcorr.data.samples import generated_samples
 from jaxcorr.geometry import Views
 from jaxcorr.io.buckets import as_path
-from jaxcorr.io.images import as_rgb, nearest_pixels
+from jaxcorr.io.images import as_rgb
 from jaxcorr.ops.intensity import dark_gain
 from jaxcorr.registry.inputs import check_views
 from jaxcorr.train.feed import Feed, check_crop
@@ -46,9 +47,12 @@ def _read_crop(crop: tuple[int, int], sources: int, sample: Sample, rng: np.rand
     height, width = images.shape[1:3]
     if height < crop[0] or width < crop[1]:
         raise ValueError(f"{sample.name} is {width}x{height}, too small for a crop {crop[1]} wide and {crop[0]} high.")
-    if (nearest := nearest_pixels(truth.mask.shape, (height, width))) is None:
-        raise ValueError(f"{sample.name} is {width}x{height}, but its depth has another shape, {truth.mask.shape}.")
-    top, left = rng.integers((height - crop[0] + 1, width - crop[1] + 1))
+    try:
+        truth, stride = truth_on_image(truth, (height, width), subsampled=sample.subsampled)
+    except ValueError as error:
+        raise ValueError(f"{sample.name}: {error}") from error
+    # A crop starts on a known pixel, since the losses read coarse estimates from its first pixel on.
+    top, left = stride * rng.integers(((height - crop[0]) // stride + 1, (width - crop[1]) // stride + 1))
     window, chosen = (
         np.s_[top : top + crop[0], left : left + crop[1]],
         np.r_[0, 1 + np.arange(sources) % (len(images) - 1)],
@@ -59,7 +63,7 @@ def _read_crop(crop: tuple[int, int], sources: int, sample: Sample, rng: np.rand
         depth_range,
     )
     views = jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), Views(*fields))
-    depth, valid = (field[nearest][window] for field in truth)
+    depth, valid = (field[window] for field in truth)
     return (views, depth, valid), np.array([left, top], np.float32), np.float32(images.max())
 
 
@@ -67,7 +71,8 @@ def crops(datasets: Sequence[Dataset], crop: tuple[int, int], *, sources: int = 
     """Crops of data sets of calibrated views, at the same place in every view.
 
     Args:
-        datasets: From `open_dataset`. Truth of another size than the images is resized by nearest neighbours.
+        datasets: From `open_dataset`. Ground truth that is `s` times smaller than the images is not enlarged: only
+            every `s`-th row and column of an example is `valid`.
         crop: `(height, width)`.
         sources: How many of the best sources an example has. A view with fewer repeats them.
         colour: The strength of `augment.jitter_colours`. 0 leaves out jitter and noise.

@@ -32,11 +32,11 @@ def test_a_crop_keeps_images_cameras_and_depth_together(dtu_folder):
     (images, cameras, _), depth, valid = jax.jit(feed.prepare)(
         None, feed.read(feed.examples[0], np.random.default_rng(1))
     )
-    assert (images.shape, valid.all()) == ((4, 32, 64, 3), True)
+    assert (images.shape, valid[::4, ::4].all(), valid.sum()) == ((4, 32, 64, 3), True, 8 * 16)
     np.testing.assert_array_equal(images[1], images[3])
-    tried = depth[..., None] * np.array([1, 0.93, 1.07])
+    tried = np.where(valid, depth, 1)[..., None] * np.array([1, 0.93, 1.07])
     warped, seen = geometry.warp_by_depth(images[2], cameras.select(0), cameras.select(2), tried)
-    right, *wrong = np.abs(warped - images[0, :, :, None])[seen.all(axis=-1)].mean(axis=(0, 2))
+    right, *wrong = np.abs(warped - images[0, :, :, None])[valid & seen.all(axis=-1)].mean(axis=(0, 2))
     assert right < 0.5 * min(wrong)
     feed = train.depth.crops([open_dataset("dtu", dtu_folder)], (96, 96))
     with pytest.raises(ValueError, match="scan2/rect_001_0_r5000 is 96x64, too small"):

@@ -86,7 +86,9 @@ def test_cam_files_are_read_by_tokens(tmp_path, save):
 @pytest.mark.parametrize(
     ("line", "override", "expected"),
     [
-        ("425 2.5", "auto", (425, 902.5)),
+        ("425.0 2.5", "auto", (425, 935)),
+        ("425 2.5", "min-interval", (425, 902.5)),
+        ("400 2.5", "auto", (400, 877.5)),
         ("425 935", "auto", (425, 935)),
         ("0.03 0.135", "auto", (0.03, 0.135)),
         ("0.03 0.135", "min-interval", (0.03, 25.815)),
