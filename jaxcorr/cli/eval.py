@@ -25,6 +25,9 @@ def evaluate(
     submission: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Write the files for KITTI's or Sintel's server, not scores.")
     ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="With --submission: compute all again, replacing what is there.")
+    ] = False,
     mask: Annotated[
         Literal["all", "visible", "occluded"] | None,
         typer.Option(help="The pixels to score; by default those by which the benchmark ranks."),
@@ -49,6 +52,8 @@ def evaluate(
     settings: options.Settings = None,
 ) -> None:
     """Score a method on a data set, by that benchmark's own protocol."""
+    if overwrite and not submission:
+        raise ValueError("--overwrite replaces the files of a submission; add --submission FOLDER, or leave it out.")
     scene_options = options.given(views=views, sources=sources, depth_line=depth_line, camera_scale=camera_scale)
     options.keep_compiled_programs()
     split = split or ("test" if submission else "training")
@@ -60,7 +65,9 @@ def evaluate(
     )
     progress = functools.partial(track, description=name)
     if submission:
-        files = jaxcorr.evaluate.write_submission(estimator, dataset, submission, sparse=sparse, progress=progress)
+        files = jaxcorr.evaluate.write_submission(
+            estimator, dataset, submission, sparse=sparse, overwrite=overwrite, progress=progress
+        )
         say(f"Wrote {len(files)} results for the {split} split to {submission}")
         return
     report = jaxcorr.evaluate.evaluate(estimator, dataset, sparse=sparse, progress=progress)

@@ -92,3 +92,7 @@ def test_the_command_chooses_unseen_weights_and_reports_seen_ones(tmp_path, monk
     assert outcome("--weights", "copy.bin") == (0, 1, 1)
     text = run("--weights", "TUNED")
     assert all(part in text for part in ("tuned (trained on sintel)", "Not a held-out score", "fair have seen none"))
+    submit = ("--split", "training", "--submission", "out")
+    for words, speed in (((), 0), (("--weights", "fair", "--overwrite"), 2)):  # A submission keeps the usual default.
+        run(*submit, *words)
+        assert io.read_flow("out/clean/a/frame_0001.flo")[0].max() == speed
