@@ -3,26 +3,23 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 import psutil
 
+from jaxcorr.registry import cgroups
 from jaxcorr.registry.devices import working_devices
 
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _ALWAYS_FITS = 2**26
 
 
 def available_bytes() -> int:
-    """What the default device can still allocate. For a CPU, that respects the limit of a container."""
+    """What the default device can still allocate. For a CPU, that respects the limits of a container or a batch job."""
     stats = working_devices()[0].memory_stats()
     if stats and "bytes_limit" in stats:
         return stats["bytes_limit"] - stats["bytes_in_use"]
-    limits = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.exists()]
-    used = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(int(limit) - used for limit in limits if limit.isdecimal())])
+    return min([psutil.virtual_memory().available, *cgroups.free_bytes()])
 
 
 @functools.lru_cache(maxsize=256)
