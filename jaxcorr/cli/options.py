@@ -95,7 +95,7 @@ def keep_compiled_programs() -> None:
     import jax
 
     from jaxcorr.io.downloads import cache_folder
-    from jaxcorr.registry import traces
+    from jaxcorr.registry import compilation_cache, traces
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError, RuntimeError):
@@ -106,3 +106,4 @@ def keep_compiled_programs() -> None:
             traces.folder = folder.with_name("traced") if jax.config.values["jax_enable_compilation_cache"] else None
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    compilation_cache.repair()
