@@ -1,6 +1,5 @@
 """Settings for the tests and the doctests."""
 
-import gc
 import os
 from pathlib import Path
 
@@ -32,21 +31,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
-@pytest.fixture(scope="session")
-def limit_programs():
-    """Linux gives a process 65,530 memory maps. Compiled kernels use them up, and then XLA crashes."""
-
-    def limit():
-        if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > 25_000:
-            jax.clear_caches()
-            gc.collect()
-
-    return limit
-
-
 @pytest.fixture(scope="module", autouse=True)
-def _room_for_programs(limit_programs):
-    limit_programs()
+def _room_for_programs():
+    """Many tests compile without an estimator, which would do this itself."""
+    from jaxcorr.registry.programs import make_room
+
+    make_room()
 
 
 @pytest.fixture(autouse=True)

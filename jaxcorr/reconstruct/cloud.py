@@ -13,7 +13,7 @@ from jaxcorr.geometry import Camera
 from jaxcorr.io.images import as_rgb
 from jaxcorr.io.scenes import centre_of, seen_from
 from jaxcorr.reconstruct.depth_maps import DepthMaps
-from jaxcorr.reconstruct.programs import ProgramLimit
+from jaxcorr.registry.programs import make_room
 
 _NEIGHBOURS = 8
 _CANVAS_STEP = 64  # Maps are padded to a multiple of this, so that photos of nearly one size compile once.
@@ -57,7 +57,6 @@ class _Fusion:
         self.chosen, self.waiting = set(views), set(views)
         self.camera_of = functools.cache(lambda view: maps.scene.read(view)[1])  # Finding it decodes the photo.
         self.covered: dict[int, UInt8[np.ndarray, " N"]] = {}  # A bit for each pixel.
-        self.programs = ProgramLimit()
 
     def _cover(self, view: int, pixels: Float[np.ndarray, "N 2"], size: tuple[int, ...]) -> None:
         mask, (x, y) = np.zeros(size, bool), np.rint(pixels).astype(int).T
@@ -76,7 +75,7 @@ class _Fusion:
             return _padded(depth / np.float32(unit)), _padded(known), seen_from(self.camera_of(member), centre, unit)
 
         (depth, known, camera), backers = load(view), {}
-        self.programs.make_room(depth.shape)
+        make_room()
         total, support, conflicts = depth.copy(), np.zeros(depth.shape, int), np.zeros(depth.shape, int)
         graded = np.zeros(depth.shape, np.float32)
         for other in others:

@@ -13,7 +13,9 @@ from jaxcorr.io.files import PathLike, atomic_write, check_writable
 from jaxcorr.models import BaseNetwork
 from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry import traces
+from jaxcorr.registry.devices import working_devices
 from jaxcorr.registry.memory import run_if_it_fits
+from jaxcorr.registry.programs import make_room
 from jaxcorr.registry.table import Method, Task, find_method
 from jaxcorr.registry.weights import Variables, check_variables, find_weights, flatten, method_of
 from jaxcorr.results import DepthResult, StereoResult
@@ -113,13 +115,18 @@ class Estimator:
         raise NotImplementedError
 
     def _run(self, size: tuple[int, ...], *inputs: Any) -> Any:
-        if not is_concrete(self, inputs):
-            return type(self)._result(*_estimate(self, *inputs))
-        job = f"{self.method.name} at {size[1]}x{size[0]}"
-        function, arguments = _estimate, (self, *inputs)
+        return type(self)._result(*self._launch(_estimate, inputs, f"{self.method.name} at {size[1]}x{size[0]}"))
+
+    def _launch(self, function: Callable[..., tuple[Any, ...]], inputs: tuple[Any, ...], job: str) -> tuple[Any, ...]:
+        """Calls a jitted function of the estimator and its inputs. Every program of an estimator starts here."""
+        arguments, static, concrete = (self, *inputs), self._flatten()[1], is_concrete(self, inputs)
+        leaves, tree = jax.tree.flatten(inputs)
+        make_room((function, static, tree, concrete, working_devices()[0], *map(jax.typeof, leaves)))
+        if not concrete:
+            return function(*arguments)
         if self.method.is_builtin:  # Of a user's own, we cannot tell when its code has changed.
-            function = traces.recalled(function, arguments, (self.method.name, self._flatten()[1][1]))
-        return type(self)._result(*run_if_it_fits(function, arguments, job, self._advice))
+            function = traces.recalled(function, arguments, (self.method.name, static[1]))
+        return run_if_it_fits(function, arguments, job, self._advice)
 
     def _random(self, key: PRNGKeyArray | None) -> dict[str, PRNGKeyArray]:
         """The argument that hands a caller's key to the method."""

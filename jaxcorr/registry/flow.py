@@ -13,10 +13,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jaxcorr import classical, ops
 from jaxcorr.models import FlowNetwork
-from jaxcorr.ops.batching import is_concrete
 from jaxcorr.registry.estimators import Estimator
 from jaxcorr.registry.inputs import check_finite, check_pair, to_common_form
-from jaxcorr.registry.memory import run_if_it_fits
 from jaxcorr.results import FlowResult
 
 _Solver = tuple[Any, Callable[..., Float[Array, "H W 2"]]]
@@ -63,10 +61,7 @@ class FlowEstimator(Estimator, task="flow"):
 
     def occlusion(self, image1: ArrayLike, image2: ArrayLike) -> Float[Array, "H W"]:
         """From a network that estimates it, the chance that each pixel of `image1` is not seen in `image2`."""
-        pair = check_pair(image1, image2)
-        if not is_concrete(self, pair):
-            return _occlusion(self, *pair)
-        return run_if_it_fits(_occlusion, (self, *pair), f"The occlusion by {self.method.name}", self._advice)
+        return self._launch(_occlusion, check_pair(image1, image2), f"The occlusion by {self.method.name}")[0]
 
     def unmatched(
         self,
@@ -177,11 +172,11 @@ def _as_rgb(image: Float[Array, "*N H W C"]) -> Float[Array, "*N H W 3"]:
 
 
 @jax.jit
-def _occlusion(estimator: FlowEstimator, first: Array, second: Array) -> Float[Array, "H W"]:
+def _occlusion(estimator: FlowEstimator, first: Array, second: Array) -> tuple[Float[Array, "H W"]]:
     if isinstance(model := estimator.model, FlowNetwork):
         images = model.framing.fit(_as_rgb(estimator._exposed(jnp.stack(to_common_form(first, second)))))
         prediction: Any = model.apply(estimator.variables, *images, keep_all=True)
         if "occlusion" in prediction.extras:
             size = first.shape[0], first.shape[1]
-            return model.framing.restore(prediction.extras["occlusion"][..., None], size, is_flow=False)[..., 0]
+            return (model.framing.restore(prediction.extras["occlusion"][..., None], size, is_flow=False)[..., 0],)
     raise ValueError(f"{estimator.method.name} estimates no occlusion of a pair; use `unmatched`.")

@@ -18,9 +18,8 @@ SIZE = (37, 53)
 
 
 @pytest.fixture(scope="module", params=jaxcorr.methods())
-def name(request, limit_programs):
+def name(request):
     """All tests of a method follow each other, so that one process compiles it."""
-    limit_programs()
     return request.param
 
 
