@@ -47,12 +47,13 @@ def recipe(
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
+    pattern: str | None = None,
 ) -> train.Recipe:
     usual_crop, usual_steps, usual_rate, distance, photometric, (first, second) = STAGES[stage]
     if weights is None and stage != "hard":
         raise ValueError(f"The stage {stage} goes on from the stage hard; add --set weights=FILE.")
     steps = usual_steps if steps is None else steps
-    clips = open_footage(data, frames=3, stride=stride, max_size=max_size)
+    clips = open_footage(data, frames=3, stride=stride, max_size=max_size, pattern=pattern)
     fresh = {} if weights else {"velocity": "hard", "seed": seed}
     model = jaxcorr.load("back2future", weights=weights or "random", dtype=dtype, remat=remat, **fresh)
     model = soften(model) if stage != "hard" and model.options["velocity"] == "hard" else model

@@ -36,12 +36,13 @@ def recipe(
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
+    pattern: str | None = None,
 ) -> train.Recipe:
     """`weights` may be those of any flow network. Without, it is a `pwcnet` of the design `PWC_UFLOW`."""
     if weights is None and stage != "warm-up":
         raise ValueError(f"The stage {stage} goes on from the one before; add --set weights=FILE.")
     steps = (100_000 if stage == "warm-up" else 300_000) if steps is None else steps
-    crop, clips = crop or CROPS[setting], open_footage(data, stride=stride, max_size=max_size)
+    crop, clips = crop or CROPS[setting], open_footage(data, stride=stride, max_size=max_size, pattern=pattern)
     fresh = {"name": "pwcnet", "weights": "random", "design": models.PWC_UFLOW, "seed": seed}
     model = jaxcorr.load(**({"weights": weights} if weights else fresh), dtype=dtype, remat=remat)
 

@@ -38,10 +38,12 @@ def recipe(
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
+    pattern: str | None = None,
 ) -> train.Recipe:
     """With other `steps`, the schedule is stretched to fit; with another `crop`, the student's margins are."""
     usual_crop, smoothness, occlusion, start = SETTINGS[setting]
-    crop, clips, stretch = crop or usual_crop, open_footage(data, stride=stride, max_size=max_size), steps / STEPS
+    clips = open_footage(data, stride=stride, max_size=max_size, pattern=pattern)
+    crop, stretch = crop or usual_crop, steps / STEPS
     margins = train.Teaching.margins_for(crop, usual_crop)
     teaching = train.Teaching(0.3, round(31_250 * stretch), round(6250 * stretch), margins)
     model = jaxcorr.load("smurf", weights=weights, iterations=iterations, dtype=dtype, remat=remat, seed=seed)

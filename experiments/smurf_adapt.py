@@ -25,8 +25,9 @@ def recipe(
     max_size: int | None = None,
     dtype: str = "float32",
     remat: bool = False,
+    pattern: str | None = None,
 ) -> train.Recipe:
-    clips = open_footage(data, stride=stride, max_size=max_size)
+    clips = open_footage(data, stride=stride, max_size=max_size, pattern=pattern)
     model = jaxcorr.load(method or (None if weights else "raft-small"), weights=weights, dtype=dtype, remat=remat)
     return train.Recipe(
         model=model,

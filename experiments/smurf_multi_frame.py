@@ -25,9 +25,10 @@ def recipe(
     max_size: int | None = None,
     dtype: str = "float32",
     remat: bool = False,
+    pattern: str | None = None,
 ) -> train.Recipe:
     """The network is any RAFT. `inpainting` is the number of iterations of each frame's own model."""
-    clips = open_footage(data, frames=3, stride=stride, max_size=max_size)
+    clips = open_footage(data, frames=3, stride=stride, max_size=max_size, pattern=pattern)
     model = jaxcorr.load(weights=weights, dtype=dtype, remat=remat)
     if "iterations" not in model.options:
         raise ValueError(f"This recipe needs a RAFT, but {weights} holds {model.method.name}.")

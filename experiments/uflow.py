@@ -34,10 +34,11 @@ def recipe(
     dtype: str = "float32",
     remat: bool = False,
     seed: int = 0,
+    pattern: str | None = None,
 ) -> train.Recipe:
     """With other `steps`, the schedule is stretched to fit; with another `crop`, the student's margins are."""
     usual_crop, smoothness, occlusion, upside_down = SETTINGS[setting]
-    crop, clips = crop or usual_crop, open_footage(data, stride=stride, max_size=max_size)
+    crop, clips = crop or usual_crop, open_footage(data, stride=stride, max_size=max_size, pattern=pattern)
     margins = train.Teaching.margins_for(crop, usual_crop)
     teaching = train.Teaching(0.6, steps // 2, steps // 10, margins)
     start = steps // 5 if occlusion == "forward-backward" else 0

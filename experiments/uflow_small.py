@@ -25,9 +25,10 @@ def recipe(
     stride: int = 1,
     max_size: int | None = None,
     seed: int = 0,
+    pattern: str | None = None,
 ) -> train.Recipe:
     """A `margin` of 0 goes without full-image warping."""
-    clips = open_footage(data, stride=stride, max_size=max_size)
+    clips = open_footage(data, stride=stride, max_size=max_size, pattern=pattern)
     model = jaxcorr.load("pwcnet", weights="random", design=SMALL, context=False, seed=seed)
     return train.Recipe(
         model=model,

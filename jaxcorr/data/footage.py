@@ -6,12 +6,13 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Iterator
-from pathlib import Path
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from jaxcorr import io
-from jaxcorr.data import naming
+from jaxcorr.data import cuts, kinds, naming
 from jaxcorr.io.clips import check_names
 from jaxcorr.io.files import PathLike, list_files
 from jaxcorr.io.images import IMAGE_SUFFIXES
@@ -25,6 +26,7 @@ _LABEL = (
 _KIND = r"[_-](?:occ|noc|viz|unc|refl|weights|fwd?|bwd?|forward|backward|gt|dilate|[0-9]+)"
 _LABEL_FOLDER = re.compile(rf"(?:{_LABEL})(?:{_KIND})*")
 _LABEL_FILE = re.compile(rf"(?:.*[0-9][ _.-]*)?(?:{_LABEL})(?:{_KIND})*[0-9]*")
+_ADVICE = "choose the frames with a pattern, such as pattern='*_rgb.png' or pattern='rgb/*'"
 
 
 class Window(NamedTuple):
@@ -45,10 +47,17 @@ class Window(NamedTuple):
         """Decodes them."""
         return self.clip.window(self.first, self.frames)
 
+    def has_cut(self, pictures: Sequence[Picture] | None = None) -> bool:
+        """Whether one shot ends among these frames and another begins. Give the `pictures` if they are read already."""
+        return cuts.has_cut(self.clip, self.first, self.read() if pictures is None else pictures)
+
 
 @dataclasses.dataclass(frozen=True)
 class Footage:
     """Every run of `frames` neighbouring frames in some clips, as a sequence of `Window`s. None spans two clips.
+
+    Finding all cuts would take decoding every frame. So windows across a cut are listed, and training passes over
+    them when it meets them, by `Window.has_cut`.
 
     Attributes:
         root: The file or the folder.
@@ -77,7 +86,10 @@ class Footage:
 
 def _runs(files: list[Path]) -> list[list[Path]]:
     """Named pairs, and runs of numbered frames. If the names tell neither, all the files are one clip."""
-    check_names(files)
+    try:
+        check_names(files)
+    except ValueError as error:
+        raise ValueError(f"{str(error).rstrip('.')}, or {_ADVICE}.") from None
     images, pairs, others = {file.stem.casefold(): file for file in files}, collections.defaultdict(dict), []
     for stem, file in images.items():
         name, role = naming.role(stem)
@@ -94,11 +106,12 @@ def _runs(files: list[Path]) -> list[list[Path]]:
     return [run for run in runs if len(run) > 1] + [[file] for file in files if file not in linked]
 
 
-def _sources(folder: Path, labels: list[Path], seen: set[Path]) -> Iterator[Path | list[Path]]:
+def _sources(folder: Path, pattern: str, labels: list[Path], seen: set[Path]) -> Iterator[Path | list[Path]]:
     """Each video, and the files of each run of frames. What it passes over is added to `labels`."""
     if folder.resolve() in seen:  # Links can lead in a circle.
         return
     files = list_files(folder, (*READABLE_SUFFIXES, *IMAGE_SUFFIXES))
+    files = [file for file in files if PurePath(str(file.absolute()).casefold()).match(pattern.casefold())]
     wanted = [file for file in files if not _LABEL_FILE.fullmatch(file.stem.casefold())]
     if not seen and not wanted:  # The user chose this very folder, which may show the flow of a fluid.
         wanted = files
@@ -110,22 +123,28 @@ def _sources(folder: Path, labels: list[Path], seen: set[Path]) -> Iterator[Path
         if _LABEL_FOLDER.fullmatch(inner.name.casefold()) or (inner / ".jaxcorr").is_dir():  # Or our own results.
             labels.append(inner)
         else:
-            yield from _sources(inner, labels, seen)
+            yield from _sources(inner, pattern, labels, seen)
 
 
-def open_footage(path: PathLike, *, frames: int = 2, stride: int = 1, max_size: int | None = None) -> Footage:
-    """Lists a video, a folder of frames, or a folder with any number of either at any depth. It decodes no frame.
+def open_footage(
+    path: PathLike, *, frames: int = 2, stride: int = 1, max_size: int | None = None, pattern: str | None = None
+) -> Footage:
+    """Lists a video, a folder of frames, or a folder with any number of either at any depth.
+
+    It decodes no video. Of several series of images it reads a few, to see whether they are all of one kind.
 
     Args:
         path: The file or the folder.
         frames: How many neighbouring frames make an example.
         stride: Use only every so many frames.
         max_size: Reduce the frames until no side is longer than this.
+        pattern: Use only the files of a folder whose paths end like this, in any case: `*_rgb.png`, or `clean/*/*`.
+            A `*` stands for any part of one name. Without a pattern, images of several kinds are refused.
     """
     root, left_out, clips = Path(path).expanduser(), [], []
     if root.suffix.lower() in IMAGE_SUFFIXES and root.is_file():
         raise ValueError(f"{root} is one image; give a video, or the folder of the frames.")
-    for source in _sources(root, left_out, set()) if root.is_dir() else [root]:
+    for source in _sources(root, pattern or "*", left_out, set()) if root.is_dir() else [root]:
         try:
             clip = io.read_video(source, stride=stride, max_size=max_size)
         except NoVideo:
@@ -140,5 +159,10 @@ def open_footage(path: PathLike, *, frames: int = 2, stride: int = 1, max_size: 
     if not clips:
         at = f" at a stride of {stride}" if stride > 1 else ""
         rest = f"; {left_out[0]} is too short, unreadable or named like labels" if left_out else ""
-        raise ValueError(f"{root} has no video or series of images with {frames} frames{at}{rest}.")
+        named = f" named like {pattern!r}" if pattern and root.is_dir() else ""
+        raise ValueError(f"{root} has no video or series of images{named} with {frames} frames{at}{rest}.")
+    if sign := kinds.mixture(clips):
+        if not pattern:
+            raise ValueError(f"{root} holds several kinds of image: {sign}; {_ADVICE}, or take all with pattern='*'.")
+        warnings.warn(f"The pattern {pattern!r} takes several kinds of image for frames: {sign}.", stacklevel=2)
     return Footage(root, tuple(clips), frames, tuple(left_out))

@@ -20,6 +20,16 @@ def role(stem: str) -> tuple[str, str | None]:
     return (match[1] or "", _ROLES[match[2]]) if match else (stem, None)
 
 
+def numbers(stem: str) -> tuple[int, ...]:
+    """All those in a name.
+
+    Examples:
+        >>> numbers("take2_007")
+        (2, 7)
+    """
+    return tuple(map(int, re.findall("[0-9]+", stem)))
+
+
 def _by_counter(stems: Iterable[str]) -> list[list[tuple[int, str]]]:
     """Names that differ only in their counter, each with its value. That is the last number that varies.
 

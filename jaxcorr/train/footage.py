@@ -41,18 +41,22 @@ class Frames(NamedTuple):
 
 
 def _read(footage: Footage, window: Window, rng: np.random.Generator) -> list[np.ndarray]:
-    """Damage shows only when it is met, perhaps hours into a run. Then another window is drawn, unless many fail."""
+    """Cuts and damage show only when they are met. Then another window is drawn, unless many fail."""
     cause = ""
     for _ in range(_ATTEMPTS):
         try:
-            images = [as_deep_colour(check_image(image, window.name)) for image in window.read()]
+            pictures = window.read()
+            images = [as_deep_colour(check_image(picture, window.name)) for picture in pictures]
         except ValueError as error:
             cause = str(error).partition(". ")[0].rstrip(".")  # Its advice is for `jaxcorr flow`.
-            window = footage[int(rng.integers(len(footage)))]
-            continue
-        if cause:
-            warnings.warn(f"{cause}, so training goes on without those frames.", stacklevel=1)
-        return images
+        else:
+            if not window.has_cut(pictures):
+                if cause:
+                    warnings.warn(f"{cause}, so training goes on without those frames.", stacklevel=1)
+                return images
+        window = footage[int(rng.integers(len(footage)))]
+    if not cause:
+        raise ValueError(f"{footage.root} has too few runs of {footage.frames} frames without a cut; use longer shots.")
     raise ValueError(f"Too much of the footage cannot be read. {cause}; mend it, or remove it.")
 
 
