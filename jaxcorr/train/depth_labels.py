@@ -20,6 +20,7 @@ from jaxcorr import io
 from jaxcorr.io.arrays import digest
 from jaxcorr.io.buckets import PathLike
 from jaxcorr.registry import Estimator
+from jaxcorr.registry.programs import make_room
 from jaxcorr.resumable import Result, estimator_origin
 from jaxcorr.train import hosts
 from jaxcorr.train.label_folders import label_folder
@@ -125,6 +126,7 @@ def label_scenes(
             for host, shot in zip(itertools.cycle(range(jax.process_count())), shown):
                 result = Result("label", (file(stage, shot),), origin)
                 if host == jax.process_index() and not output.is_current(result):
+                    make_room()
                     with output.write(result) as (path,):
                         io.write_depth(path, make(shot))
         hosts.meet(stage)

@@ -112,12 +112,12 @@ def label(estimator: Estimator, frames: list[Any], iterations: int = 2000) -> tu
 
 
 def _triples(footage: Footage) -> Iterator[tuple[Window, list[np.ndarray]]]:
-    """Each triple of frames, and the window of its last two."""
+    """Each triple of frames without a cut, and the window of its last two."""
     for clip in footage.clips:
         frames = collections.deque[np.ndarray](maxlen=3)
         for number, frame in enumerate(clip):
             frames.append(frame)
-            if len(frames) == 3:
+            if len(frames) == 3 and not Window(clip, number - 2, 3).has_cut(frames):
                 yield Window(clip, number - 1, 2), list(frames)
 
 
@@ -126,7 +126,7 @@ def _sample(window: Window, file: Path) -> Sample:
 
 
 def label_footage(estimator: Estimator, footage: Footage, folder: PathLike, *, iterations: int = 2000) -> Dataset:
-    """Writes a `.flo` by `label` for each frame with two neighbours, and returns the pairs for `flow.crops`.
+    """Writes a `.flo` by `label` for each frame with two neighbours in its shot, and returns pairs for `flow.crops`.
 
     A file is named by a fingerprint of its frames, the teacher and the settings. So an interrupted run goes on, and
     labels of other inputs are never used. The hosts share the work, and must all see the folder.
@@ -145,4 +145,6 @@ def label_footage(estimator: Estimator, footage: Footage, folder: PathLike, *, i
                     io.write_flow(path, *label(estimator, frames, iterations))
             samples.append(_sample(window, result.files[0]))
     hosts.meet("labelled")
+    if not samples:
+        raise ValueError(f"{footage.root} has no run of 3 frames without a cut; use longer shots.")
     return Dataset("folder", "flow", footage.root, "all", tuple(samples))

@@ -2,9 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
+import jaxcorr
 from jaxcorr import io
 from jaxcorr.data import open_footage
 from jaxcorr.train import footage as feeds
+from jaxcorr.train import labels
 
 
 def scene(seed):
@@ -64,6 +66,13 @@ def test_training_draws_another_window_for_one_across_a_cut_and_for_no_other(tmp
         first, second = feeds._read(footage, window, rng)
         assert first.mean() == pytest.approx(second.mean(), rel=0.1)
         assert (rng.random() == np.random.default_rng(0).random()) == (window.first != 3)
+
+
+def test_no_pseudo_label_is_made_from_frames_across_a_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(labels, "label", lambda *_: (np.zeros((120, 160, 2)), np.ones((120, 160), bool)))
+    assert cuts(shot(0, STEADY) + shot(1, STEADY), tmp_path / "film") == [3]
+    pairs = labels.label_footage(jaxcorr.load("variational"), open_footage(tmp_path / "film", frames=3), tmp_path / "l")
+    assert [sample.name[0] for sample in pairs.samples] == ["1", "2", "5", "6"]
 
 
 def test_footage_whose_every_window_has_a_cut_is_named(tmp_path):
