@@ -26,7 +26,7 @@ def test_an_initial_flow_leaves_the_rest_to_the_network(start):
 
 
 def test_a_method_without_an_occlusion_map_says_so():
-    with pytest.raises(ValueError, match=r"estimates no occlusion.*check=True"):
+    with pytest.raises(ValueError, match=r"estimates no occlusion.*unmatched"):
         jaxcorr.load("variational").occlusion(np.zeros((8, 8)), np.zeros((8, 8)))
 
 
