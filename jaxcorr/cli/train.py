@@ -50,6 +50,12 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Change a setting of the recipe. Repeatable."),
     ] = None,
+    allow_changes: Annotated[
+        bool,
+        typer.Option(
+            "--allow-changes", help="Go on with other settings or an edited recipe, and record the step of the change."
+        ),
+    ] = False,
     distributed: Annotated[
         bool, _hosts_option("--distributed", help="Join the other hosts of a TPU pod, or of a Slurm or Open MPI job.")
     ] = False,
@@ -64,13 +70,13 @@ def train(
 ) -> None:
     """Train a model by a recipe. The same command again goes on from the last checkpoint."""
     values = dict(map(options.split_setting, settings or ()))
-    if "workdir" in values:
-        raise ValueError("workdir is not a setting; use --workdir.")
+    for name in values.keys() & {"workdir", "allow_changes"}:
+        raise ValueError(f"{name} is not a setting; use --{name.replace('_', '-')}.")
     options.keep_compiled_programs()
     if several := distributed or coordinator or (processes or 1) > 1:
         jaxcorr.train.connect(coordinator, processes, process_id)
     try:
-        jaxcorr.train.fit(recipe, workdir, **values)
+        jaxcorr.train.fit(recipe, workdir, allow_changes=allow_changes, **values)
     except Exception as error:
         if several:  # At exit, JAX would wait for the other hosts, which are waiting for this one's next step.
             atexit.register(os._exit, 1)

@@ -92,8 +92,14 @@ def _stack(examples: Sequence[Any]) -> Any:
 
 
 @contextlib.contextmanager
-def batches(feed: Feed, seed: int, batch_size: int, steps: range, sharding: NamedSharding) -> Iterator[Iterator[Any]]:
-    """The global batches of these steps, counted from 0. They are read and sent to the devices ahead of their use."""
+def batches(
+    feed: Feed, seed: int, batch_size: int, steps: range, sharding: NamedSharding, first: int | None = None
+) -> Iterator[Iterator[Any]]:
+    """The global batches of these steps, counted from 0. They are read and sent to the devices ahead of their use.
+
+    They begin with example number `first`; by default, as if all earlier batches had been of this size.
+    """
+    first = steps.start * batch_size if first is None else first
     shares = sharding.addressable_devices_indices_map((batch_size,)).values()
     rows = sorted({row for share in shares for row in range(batch_size)[share[0]]})  # pyright: ignore
     stream, count = feed.stream(seed), len(rows)
@@ -101,8 +107,8 @@ def batches(feed: Feed, seed: int, batch_size: int, steps: range, sharding: Name
     def send(local: np.ndarray) -> jax.Array:
         return jax.make_array_from_process_local_data(sharding, local, (batch_size, *local.shape[1:]))
 
-    numbers = grain.MapDataset.range(steps.start * count, steps.stop * count)
-    examples = numbers.map(lambda number: stream[number // count * batch_size + rows[number % count]])
+    numbers = grain.MapDataset.range(len(steps) * count)
+    examples = numbers.map(lambda number: stream[first + number // count * batch_size + rows[number % count]])
     threads = min(max(os.cpu_count() or 1, 8), 2 * count)
     ahead = examples.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * count))
     ready = ahead.batch(count, batch_fn=_stack).map(lambda batch: jax.tree.map(send, batch))

@@ -1,10 +1,16 @@
 """Several hosts: joining them, and laying out their devices."""
 
+import contextlib
+import secrets
+from pathlib import Path
+
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import AxisType, Mesh
 
+from jaxcorr.io.buckets import as_path
 from jaxcorr.train.step import AXIS
 
 
@@ -41,3 +47,37 @@ def meet(name: str) -> None:
     """Waits until every host has come here."""
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices(name)
+
+
+def keep_cache_only_if_shared() -> None:
+    """On several hosts, turns JAX's compilation cache off unless all of them use the same folder.
+
+    Only process 0 writes to the cache. If it alone finds a program there, the others compile it, and on GPUs they wait
+    for ever for its share of the autotuning.
+    """
+    if not jax.distributed.is_initialized() or jax.process_count() == 1:
+        return
+    folder = jax.config.values["jax_enable_compilation_cache"] and jax.config.values["jax_compilation_cache_dir"]
+    _use_cache(False)  # The hosts confer through compiled programs.
+    _use_cache(_is_shared(as_path(folder) if folder else None))
+
+
+def _use_cache(enabled: bool) -> None:
+    jax.config.update("jax_enable_compilation_cache", enabled)
+    compilation_cache.reset_cache()  # JAX reads the option only once.
+
+
+def _is_shared(folder: Path | None) -> bool:
+    """Whether all hosts see a file that process 0 puts there. Its name is new, so no host remembers it as missing."""
+    number = multihost_utils.broadcast_one_to_all(np.uint32(secrets.randbits(32)))
+    marker = folder / f".shared-{int(number)}" if folder else None
+    if marker and is_leader():
+        with contextlib.suppress(OSError):
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+    meet("marked")
+    seen = multihost_utils.process_allgather(np.bool_(marker is not None and marker.exists()))
+    if marker and is_leader():
+        with contextlib.suppress(OSError):
+            marker.unlink()
+    return bool(seen.all())

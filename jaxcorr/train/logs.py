@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX import SummaryWriter
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto import event_pb2
 
 from jaxcorr.io.buckets import in_bucket
 from jaxcorr.io.files import atomic_write
 from jaxcorr.train.workdir import METRICS, TENSORBOARD
 
-_UPLOAD_SECONDS = 120
+_FLUSH_SECONDS, _UPLOAD_SECONDS = 10, 120
 
 
 def _lines_until(file: Path, step: int) -> dict[int, bytes]:
@@ -43,10 +45,14 @@ class Logs:
             file.writelines((kept := _lines_until(folder / METRICS, step)).values())
         self._stack.callback(self._upload)
         self._lines = self._stack.enter_context((self._local / METRICS).open("a"))
-        events = SummaryWriter(
-            str(self._local / TENSORBOARD), purge_step=step + 1, flush_secs=10, filename_suffix=f".{step}"
-        )
-        self._events = self._stack.enter_context(events)
+        (self._local / TENSORBOARD).mkdir(exist_ok=True)
+        # `SummaryWriter` writes in a thread. On a full disk that thread would die, and leave the loop waiting for it.
+        events = EventsWriter(str(self._local / TENSORBOARD / "events"), filename_suffix=f".{step}")
+        self._events = self._stack.enter_context(contextlib.closing(events))
+        self._add(
+            step + 1, session_log={"status": "START"}
+        )  # TensorBoard then drops the older events from this step on.
+        self._flush()
         if step and step not in kept:
             self.write(step, line)
 
@@ -57,21 +63,30 @@ class Logs:
             if np.ndim(value) not in (0, 2, 3):
                 raise ValueError(f"{name} has shape {np.shape(value)}, but only numbers and pictures can be logged.")
             if np.ndim(value):
-                self._events.add_image(name, np.asarray(value), step, dataformats="HWC"[: np.ndim(value)])
+                self._add(step, summary=summary.image(name, np.asarray(value), dataformats="HWC"[: np.ndim(value)]))
             elif math.isfinite(value):
                 line[name] = np.asarray(value).item()
-                self._events.add_scalar(name, line[name], step)
+                self._add(step, summary=summary.scalar(name, line[name]))
             else:
                 line[name] = None
         print(json.dumps(line), file=self._lines, flush=True)
+        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
+            self._flush()
         if time.monotonic() - self._uploaded > _UPLOAD_SECONDS:
             self._upload()
 
     def secure(self) -> None:
         """Makes the lines so far outlive this machine, as they must before a checkpoint does."""
         os.fsync(self._lines.fileno())
-        self._events.flush()
+        self._flush()
         self._upload()
+
+    def _add(self, step: int, **content: Any) -> None:
+        self._events.write_event(event_pb2.Event(wall_time=time.time(), step=step, **content))  # pyright: ignore
+
+    def _flush(self) -> None:
+        self._events.flush()
+        self._flushed = time.monotonic()
 
     def _upload(self) -> None:
         for file in [self._local / METRICS, *self._local.glob(f"{TENSORBOARD}/*")] if in_bucket(self._folder) else ():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
@@ -120,3 +121,16 @@ def jit_step(recipe: Recipe, mesh: Mesh | AbstractMesh) -> Any:
     copied, split = shardings(mesh)
     step = functools.partial(train_step, recipe, split)
     return jax.jit(step, in_shardings=(copied, split), out_shardings=copied, donate_argnums=0)
+
+
+def trace_step(recipe: Recipe, mesh: Mesh, example: Any) -> jax.stages.Traced:
+    """`jit_step`, traced for batches of such examples as the feed reads."""
+    copied, split = shardings(mesh)
+
+    def stacked(leaf: Any) -> jax.ShapeDtypeStruct:
+        dtype = jax.dtypes.canonicalize_dtype(np.asarray(leaf).dtype)
+        return jax.ShapeDtypeStruct((recipe.batch_size, *np.shape(leaf)), dtype, sharding=split)
+
+    state = jax.eval_shape(functools.partial(initial_state, recipe), recipe.model.variables)
+    state = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=copied), state)
+    return jit_step(recipe, mesh).trace(state, jax.tree.map(stacked, example))

@@ -20,12 +20,8 @@ class Runs:
     def __init__(self):
         self.started = []
 
-    def start(self, recipe, workdir, *, devices=1, processes=1, **settings):
-        environment = os.environ | {
-            "JAX_PLATFORMS": "cpu",
-            "JAX_NUM_CPU_DEVICES": str(devices),
-            "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
-        }
+    def start(self, recipe, workdir, *, devices=1, processes=1, caches=None, **settings):
+        environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
         command = [sys.executable, "-m", "jaxcorr", "train", recipe, "--workdir", str(workdir)]
         command += [f"--set={name}={value}" for name, value in settings.items()]
         ranks = [[]]
@@ -34,7 +30,9 @@ class Runs:
                 command += [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", f"--processes={processes}"]
             ranks = [[f"--process-id={rank}"] for rank in range(processes)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        self.started += [subprocess.Popen(command + rank, env=environment, **pipes) for rank in ranks]
+        for rank, cache in zip(ranks, caches or [jax.config.jax_compilation_cache_dir] * processes, strict=True):
+            own = environment | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+            self.started.append(subprocess.Popen(command + rank, env=own, **pipes))
         return self.started[-processes:]
 
     def finish(self, processes, status=0):

@@ -51,17 +51,21 @@ def test_saved_on_four_devices_it_goes_on_on_one_and_two(tmp_path, runs):
 
 def test_sigterm_on_one_host_stops_both_at_one_saved_step(tmp_path, runs, monkeypatch):
     settings = {"steps": 200, "pause": 0.1, "checkpoint_every": 1000}
-    hosts = runs.start(runs.toy, workdir := tmp_path / "hosts", processes=2, **settings)
+    caches = [tmp_path / "first cache", tmp_path / "second cache"]
+    hosts = runs.start(runs.toy, workdir := tmp_path / "hosts", processes=2, caches=caches, **settings)
     wait_for(lambda: logged(workdir) >= 3, hosts[1])
     hosts[1].terminate()
     runs.finish(hosts, status=128 + signal.SIGTERM)
     (step,) = runs.checkpoints(workdir)
     assert step == logged(workdir) < 200
+    assert not list(tmp_path.glob("* cache/*"))  # Only the first host would find its programs again.
 
     monkeypatch.setenv("TOY_READS", str(tmp_path))
-    printed = runs.run(runs.toy, workdir, processes=2, **settings | {"steps": step + 4})
+    printed = runs.run(runs.toy, workdir, processes=2, caches=caches[:1] * 2, **settings | {"steps": step + 4})
+    assert list(caches[0].glob("*train_step*"))
     assert ["Wrote" in text for text in printed] == [True, False]
-    assert [len((tmp_path / rank).read_text().split()) for rank in "01"] == [4 * 4] * 2  # Half of each batch of 8.
+    # Half of each batch of 8, after four reads for the fingerprint.
+    assert [len((tmp_path / rank).read_text().split()) for rank in "01"] == [4 * 4 + 4] * 2
     runs.run(runs.toy, tmp_path / "alone", steps=step + 4)
     np.testing.assert_allclose(runs.losses(workdir), runs.losses(tmp_path / "alone"), rtol=1e-4)
 
