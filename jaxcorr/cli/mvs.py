@@ -65,11 +65,15 @@ def mvs(
         raise ValueError(f"{folder} has no cameras, so --{unfit[0].replace('_', '-')} does not apply; leave it out.")
     with OutputFolder(output, overwrite=overwrite, renew=True) as results:
         if not known:
+            for result in () if views else (*results.stored(), _cloud(results.path, "cloud")):
+                results.check(result)  # Before the cameras of an earlier run are replaced.
             with working("Finding the cameras by structure from motion"):
                 # The other views' maps would not fit new cameras.
-                reconstruct.find_cameras(folder, output / "colmap", overwrite=overwrite and not views)
+                reconstruct.find_cameras(folder, results.path / "colmap", overwrite=overwrite and not views)
         scene = (
-            io.read_scene(folder, **reading) if known else io.read_scene(output / "colmap", photos=folder, **reading)
+            io.read_scene(folder, **reading)
+            if known
+            else io.read_scene(results.path / "colmap", photos=folder, **reading)
         )
         chosen = list(dict.fromkeys(views or (view for view, photo in scene.photos.items() if photo.sources)))
         if not chosen:
@@ -92,16 +96,20 @@ def mvs(
         _write_cloud(maps, chosen, cloud, sources, agreeing=agreeing, dynamic=dynamic)
 
 
-def _check_files(maps: "DepthMaps", chosen: list[int], some: bool) -> "Result":
-    """Raises if anything is in the way of the depth maps or of the cloud, whose files it returns."""
+def _cloud(folder: Path, name: str) -> "Result":
     from jaxcorr.resumable import Result
 
+    return Result("cloud", (folder / f"{name}.ply", folder / f"{name}.png"), {})
+
+
+def _check_files(maps: "DepthMaps", chosen: list[int], some: bool) -> "Result":
+    """Raises if anything is in the way of the depth maps or of the cloud, whose files it returns."""
     # A look at a few views must not replace the cloud of more.
     others = (maps.files(view).depth for view in maps.scene.photos.keys() - chosen)
     name = (
         "chosen-views" if some and (maps.folder / "cloud.ply").exists() and any(map(Path.exists, others)) else "cloud"
     )
-    cloud = Result("cloud", (maps.folder / f"{name}.ply", maps.folder / f"{name}.png"), {})
+    cloud = _cloud(maps.folder, name)
     outputs = [*cloud.files, *(path for view in chosen for path in maps.files(view))]
     inputs = [path for photo in maps.scene.photos.values() for path in (photo.image, photo.truth)]
     check_outputs([(path, (path.suffix,), "an output") for path in outputs], inputs)

@@ -49,7 +49,7 @@ def find_cameras(folder: PathLike, model: PathLike, *, overwrite: bool = False) 
         model: A folder for the result. If it holds anything from elsewhere, that is an error.
         overwrite: Find the cameras again, and replace a model that is from elsewhere or has been edited.
     """
-    folder, model = Path(folder), Path(model)
+    folder, model = Path(folder), Path(model).expanduser()
     places = (place for place in (folder / "images", folder) if place.is_dir())
     photos = max((list_files(place, IMAGE_SUFFIXES) for place in places), key=len, default=[])
     if len(photos) < 2:

@@ -1,8 +1,11 @@
 """A fingerprint of a user's own function or module, which changes with its code and not from process to process."""
 
+import contextlib
 import dataclasses
+import dis
 import functools
 import hashlib
+import importlib.util
 import inspect
 import re
 import sys
@@ -42,7 +45,10 @@ class _Walk:
         """The method's own package is, also if it is installed."""
         if (package := str(module).partition(".")[0]) in _LIBRARIES or package in sys.stdlib_module_names:
             return False
-        file = getattr(sys.modules.get(package), "__file__", None)
+        if package in sys.modules:
+            file = getattr(sys.modules[package], "__file__", None)
+        else:
+            file = getattr(importlib.util.find_spec(package), "origin", None)
         return package == self.home or not file or not any(map(Path(file).is_relative_to, _SYSTEM))
 
     def visit(self, *values: Any) -> Iterator[Any]:
@@ -86,13 +92,17 @@ class _Walk:
             yield from self.visit(value.__func__)
         elif callable(value) and hasattr(value, "__wrapped__"):
             yield from self.visit(inspect.unwrap(value))
+            yield from self._object(value) if self.is_users(type(value).__module__) else ()
         elif dataclasses.is_dataclass(value):
             yield from self.visit(
                 type(value), *(getattr(value, field.name, None) for field in dataclasses.fields(value))
             )
         else:
-            yield from self.visit(type(value)) if self.state or callable(value) else ()
-            yield from self._contents(value) if self.state else ()
+            yield from self._object(value)
+
+    def _object(self, value: Any) -> Iterator[Any]:
+        yield from self.visit(type(value)) if self.state or callable(value) else ()
+        yield from self._contents(value) if self.state else ()
 
     def _contents(self, value: Any) -> Iterator[Any]:
         if isinstance(value, Mapping | list):
@@ -109,12 +119,13 @@ class _Walk:
         cells = [cell.cell_contents for cell in function.__closure__ or () if cell != types.CellType()]
         if not self.is_users(function.__globals__.get("__name__")):
             yield function.__qualname__
-            yield from self.visit(getattr(function, "__wrapped__", None), *filter(inspect.isfunction, cells))
+            settings = [cell for cell in cells if isinstance(cell, (*_PLAIN, tuple, types.FunctionType))]
+            yield from self.visit(getattr(function, "__wrapped__", None), *settings)
             return
         yield from self.visit(function.__code__, function.__defaults__, *(function.__kwdefaults__ or {}).items())
-        names = list(_names(function.__code__))
+        names = [name for code in _nested(function.__code__) for name in code.co_names]
         used = [function.__globals__[name] for name in names if name in function.__globals__]
-        used += cells if self.state else filter(callable, cells)
+        used += cells if self.state else [*filter(callable, cells), *self._imported(function)]
         modules = set[str]()
         for value in used:  # It grows by what the function takes from the user's modules.
             if inspect.ismodule(value) and self.is_users(value.__name__) and value.__name__ not in modules:
@@ -122,8 +133,17 @@ class _Walk:
                 used += (vars(value)[name] for name in names if name in vars(value))
         yield from self.visit(*used)
 
+    def _imported(self, function: types.FunctionType) -> Iterator[types.ModuleType]:
+        """The user's modules that the function imports in its body."""
+        for code in _nested(function.__code__):
+            steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+            for level, wanted, step in zip(steps, steps[1:], steps[2:], strict=False):
+                if step.opname == "IMPORT_NAME" and (level.argval or self.is_users(step.argval)):
+                    with contextlib.suppress(ImportError):
+                        yield __import__(step.argval, function.__globals__, None, wanted.argval, level.argval)
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
     for inner in filter(inspect.iscode, code.co_consts):
-        yield from _names(inner)
+        yield from _nested(inner)

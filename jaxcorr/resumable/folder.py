@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import filelock
 
-from jaxcorr.io.buckets import PathLike, as_path, file_size, in_bucket, resolved
+from jaxcorr.io.buckets import PathLike, as_path, file_size, in_bucket
 from jaxcorr.io.files import check_writable
 from jaxcorr.resumable import version1
 from jaxcorr.resumable.records import (
@@ -22,6 +22,7 @@ from jaxcorr.resumable.records import (
     Result,
     as_stored,
     differences,
+    file_at,
     file_digest,
     place,
     read_json,
@@ -115,8 +116,6 @@ class OutputFolder:
         """Whether its files are there, unchanged, from this very origin and code. It raises as `check` does."""
         for file in result.files:
             check_writable(file)
-            if not in_bucket(file):
-                self._stage.root(file)
         if self.overwrite or not (found := self._digests(result.files)):
             return False
         record = self._record(result) or Record(result.kind, {}, {}, "")
@@ -143,7 +142,7 @@ class OutputFolder:
         """The results of earlier runs of which any file is left."""
         for file in sorted(self.hidden.glob("*.json")):
             if record := Record.decode(read_json(file) or {}):
-                files = tuple(self._file(own) for own in record.digests)
+                files = tuple(file_at(own, self.path) for own in record.digests)
                 if any(map(_holds_data, files)):
                     yield Result(record.kind, files, record.origin)
 
@@ -156,7 +155,8 @@ class OutputFolder:
         """Gives a path for each of the result's files. What has been written to them at the end becomes the result."""
         with self._stage.drafts([*result.files, record_file := self._record_file(result)]) as (*drafts, record_draft):
             yield drafts
-            written = {file: draft for file, draft in zip(result.files, drafts, strict=True) if draft.exists()}
+            pairs = zip(result.files, drafts, strict=True)
+            written = {file: draft for file, draft in pairs if draft is drafts[0] or draft.exists()}
             digests = {place(file, self.path): file_digest(draft) for file, draft in written.items()}
             record_draft.write_bytes(self._describe(result, digests).encode())
             self.check(result)  # A file may have appeared while the result was computed.
@@ -181,15 +181,12 @@ class OutputFolder:
         if record := self._record(result):
             for own, digest in self._digests(result.files).items():
                 if record.digests.get(own) == digest:
-                    self._file(own).unlink()
+                    file_at(own, self.path).unlink()
             self._record_file(result).unlink(missing_ok=True)
 
     def remove_later(self, results: Iterable[Result]) -> None:
         """Removes them once the first new result has been computed, so that a run that fails before loses nothing."""
         self._doomed += results
-
-    def _file(self, own: str) -> Path:
-        return resolved(self.path / own) if own.startswith("../") else self.path / own
 
     def _digests(self, files: Iterable[Path]) -> dict[str, str]:
         return {place(file, self.path): file_digest(file) for file in files if _holds_data(file)}

@@ -73,8 +73,16 @@ def record_name(kind: str, first_place: str) -> str:
 
 
 def place(file: Path, folder: Path) -> str:
-    """A file's path from the output folder, which stays true when that folder is moved."""
-    return Path(os.path.relpath(resolved(file.parent) / file.name, resolved(folder))).as_posix()
+    """A file's path from the output folder. It stays true when that is moved, or a subfolder becomes a link."""
+    own = Path(os.path.relpath(file, folder))
+    if own.parts[0] == "..":
+        own = Path(os.path.relpath(resolved(file.parent) / file.name, resolved(folder)))
+    return own.as_posix()
+
+
+def file_at(own: str, folder: Path) -> Path:
+    """The file with this `place`."""
+    return Path(os.path.normpath(resolved(folder) / own)) if own.startswith("../") else folder / own
 
 
 def short_digest(text: str) -> str:

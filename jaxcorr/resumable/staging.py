@@ -1,31 +1,29 @@
 """Writing files beside their places, so that they can take those places at once."""
 
 import contextlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jaxcorr.io.buckets import in_bucket
+from jaxcorr.io.buckets import in_bucket, resolved
 from jaxcorr.io.files import UNFINISHED
-from jaxcorr.resumable.records import place, short_digest
+from jaxcorr.resumable.records import file_at, place, short_digest
 
 
 class Stage:
     """One hidden folder in each folder that a job writes to.
 
-    Its name follows from the job's lock, so the lock's next holder removes what a killed run has left there.
+    They are listed beside the job's lock, so that its next holder removes what a killed run has left in them.
     """
 
     def __init__(self, lock: Path) -> None:
-        self._lock, self._roots = lock, dict[Path, Path]()
+        self._lock, self._list, self._listed = lock, lock.with_suffix(".drafts"), set[Path]()
 
-    def root(self, file: Path) -> Path:
-        """The hidden folder for a local file. From now on `clear` removes it."""
-        if file.parent not in self._roots:
-            self._roots[file.parent] = file.parent / f".{short_digest(place(self._lock, file.parent))}.partial"
-            UNFINISHED.add(self._roots[file.parent])
-        return self._roots[file.parent]
+    def _root(self, folder: Path) -> Path:
+        """Jobs that share a folder, as for their previews, get different ones."""
+        return folder / f".{short_digest(place(resolved(self._lock), resolved(folder)))}.partial"
 
     @contextlib.contextmanager
     def drafts(self, files: Sequence[Path]) -> Iterator[list[Path]]:
@@ -43,17 +41,24 @@ class Stage:
 
     @contextlib.contextmanager
     def _draft(self, file: Path) -> Iterator[Path]:
-        if root := None if in_bucket(file) else self.root(file):
+        root = None if in_bucket(file) else self._root(file.parent)
+        if root and root not in self._listed:
+            with self._list.open("ab") as listing:
+                listing.write(os.fsencode(place(file, self._lock.parent.parent)) + b"\0")
+            UNFINISHED.add(root)
             root.mkdir(parents=True, exist_ok=True)
+            self._listed.add(root)
         with tempfile.TemporaryDirectory(dir=root) as own:
             yield Path(own, file.name)
 
     def clear(self) -> None:
-        """Removes the hidden folders."""
-        for root in self._roots.values():
-            shutil.rmtree(root, ignore_errors=True)
-            UNFINISHED.discard(root)
-        self._roots.clear()
+        """Removes the hidden folders, also those of an earlier run."""
+        if self._list.exists():
+            for own in filter(None, os.fsdecode(self._list.read_bytes()).split("\0")):
+                shutil.rmtree(self._root(file_at(own, self._lock.parent.parent).parent), ignore_errors=True)
+            self._list.unlink()
+        UNFINISHED.difference_update(self._listed)
+        self._listed.clear()
 
 
 def publish(draft: Path, file: Path) -> None:

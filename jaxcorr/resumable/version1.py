@@ -10,6 +10,7 @@ from jaxcorr.io.arrays import digest
 from jaxcorr.resumable.records import Record, file_digest, place, read_json
 
 _RELEASE = "0.1.0"
+# These are the files of that version, whatever later ones write.
 _DEPTH_FILES = ("depths/{}.pfm", "confidence/{}.pfm", "previews/{}.png", ".jaxcorr/{}.png", ".jaxcorr/{}.pfm")
 _MODEL_FILES = ("cameras.bin", "images.bin", "points3D.bin", "rigs.bin", "frames.bin")
 _CLOUD_START = b"ply\nformat binary_little_endian 1.0\nelement vertex "  # Editors add a comment.
@@ -41,6 +42,8 @@ def read_records(folder: Path, hidden: Path) -> Iterator[tuple[Path | None, Reco
                 found if whole == content.get("results") else found._replace(digests=dict.fromkeys(found.digests, ""))
             )
         yield file, found
+    for file in hidden.glob("*.npy") if old else ():  # Nor had the flow that a warm start goes on from.
+        yield None, record("start", [file], {})
     for file in old.keys() - views.keys():
         origin = {key: value for key, value in old[file].items() if key not in ("format", "place")}
         if (settings := origin.get("settings", {})).get("method") == "variational" and settings.get("edge") == 1:

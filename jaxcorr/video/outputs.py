@@ -42,18 +42,18 @@ class Outputs:
     @property
     def video(self) -> Path:
         """The path of the preview."""
-        return Path(self.preview or Path(self.folder, "preview.mp4"))
+        return Path(self.preview or Path(self.folder, "preview.mp4")).expanduser()
 
     def hidden(self, name: str) -> Path:
         """The path of a file that only a later run needs."""
-        return Path(self.folder, ".jaxcorr", name)
+        return Path(self.folder, ".jaxcorr", name).expanduser()
 
     def files(self, name: str) -> dict[str, Path]:
         """The files of one pair, by their content."""
         folders = {"confidence": self.confidence, "occlusion": self.occlusion}
-        pictures = {content: Path(folder, f"{name}.png") for content, folder in folders.items() if folder}
+        pictures = {content: Path(folder, f"{name}.png").expanduser() for content, folder in folders.items() if folder}
         if self.format:
-            return {"flow": Path(self.folder, f"{name}.{self.format}")} | pictures
+            return {"flow": Path(self.folder, f"{name}.{self.format}").expanduser()} | pictures
         return {"sketch": self.hidden(f"{name}.png")} | pictures
 
     def check_paths(self, clip: io.Clip) -> None:

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import itertools
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -74,16 +73,14 @@ def write_tracks(
             yield reduced, found
 
     with OutputFolder(files[0].parent, hidden=f".jaxcorr-{short_digest(files[0].name)}", renew=True) as folder:
-        try:
-            with folder.replace(*files) as drafts, atomic_write(drafts[0]) as table:
-                if preview:
-                    io.write_video(drafts[1], _trails(record(table)), clip.rate)
-                else:
-                    collections.deque(record(table), maxlen=0)
-        except ValueError:  # The clip or the options have to change, so the saved work is of no use.
-            shutil.rmtree(folder.hidden)
-            raise
-        shutil.rmtree(folder.hidden)
+        with folder.replace(*files) as drafts, atomic_write(drafts[0]) as table:
+            if preview:
+                io.write_video(drafts[1], _trails(record(table)), clip.rate)
+            else:
+                collections.deque(record(table), maxlen=0)
+        for pattern in ("*.safetensors", "*.json"):
+            for saved in folder.hidden.glob(pattern):
+                saved.unlink()
     return TrackSummary(count, int(tracker.tracks.started))
 
 

@@ -96,12 +96,13 @@ def test_an_interrupted_run_goes_on_to_the_same_files_and_leaves_nothing_hidden(
         return len(calls), Path("t.csv").read_bytes(), Path("t.mp4").read_bytes()
 
     calls, update = [], video.tracker.update_tracks
-    monkeypatch.setattr(video.tracker, "update_tracks", lambda *args: calls.append(1) or update(*args))
+    monkeypatch.setattr(video.tracker, "update_tracks", lambda *a, **k: calls.append(1) or update(*a, **k))
     monkeypatch.setattr(video.tracking, "_SAVED_FRAMES", 3)
     write_frames(pan(10))
     _, *whole = finished()
     interrupted()
     assert Path("t.csv").read_bytes() == whole[0]
+    assert run("frames -o t.csv --window 8")[0]
     assert finished() == (4, *whole)
     interrupted()
     write_frames(pan(10)[::-1])

@@ -142,6 +142,15 @@ def test_a_kill_among_the_files_of_one_result_leaves_none_that_is_refused_or_mix
     assert [path.name for path in (tmp_path / "out").rglob(".*")] == [".jaxcorr"]
 
 
+def test_drafts_of_a_killed_run_go_also_where_the_next_one_writes_nothing(tmp_path):
+    with killed_at(0, tmp_path / "all"), OutputFolder(tmp_path / "all/out") as folder:
+        put(folder, Result("text", (tmp_path / "all/aside/1",), {}), "half")
+    assert list(tmp_path.glob("all/aside/.*"))
+    with OutputFolder(tmp_path / "all/out"):
+        pass
+    assert not list(tmp_path.rglob(".*"))
+
+
 def test_a_second_run_is_refused_until_the_first_is_killed(tmp_path):
     code = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"
     command = [sys.executable, "-c", code, tmp_path / ".jaxcorr/lock"]
@@ -159,6 +168,8 @@ def test_a_moved_folder_goes_on_and_a_file_that_appears_meanwhile_is_kept(tmp_pa
     with OutputFolder(tmp_path / "a") as folder:
         put(folder, Result("text", (tmp_path / "a/sub/1",), {}), "ours")
     (tmp_path / "a").rename(tmp_path / "b")
+    (tmp_path / "b/sub").rename(tmp_path / "disk")
+    (tmp_path / "b/sub").symlink_to(tmp_path / "disk")
     with OutputFolder(tmp_path / "b") as folder:
         assert folder.is_current(Result("text", (tmp_path / "b/sub/1",), {}))
         late = Result("text", (tmp_path / "b/2",), {})

@@ -43,6 +43,15 @@ def test_a_clip_s_folder_keeps_its_settings_and_is_finished_by_today_s_code(old)
     assert [write_flows(jaxcorr.load("drift"), clip, outputs).computed for _ in range(2)] == [3, 0]
 
 
+def test_the_flow_that_a_warm_start_left_is_not_in_the_way(old):
+    jaxcorr.register("drift", "flow", lambda a, b, initial_flow=None: drift(a, b), replace=True)
+    for record in (old / "flow/.jaxcorr").glob("*.json"):
+        record.write_text(record.read_text().replace('"warm_from": null', '"warm_from": 0'))
+    np.save(old / "flow/.jaxcorr/1.npy", np.ones((16, 16, 2), np.float32))
+    clip = io.read_video(old / "frames")
+    assert write_flows(jaxcorr.load("drift"), clip, Outputs(old / "flow"), warm_start=True).computed == 3
+
+
 def test_the_old_default_of_variational_is_no_other_setting(old, monkeypatch):
     for record in (old / "flow/.jaxcorr").glob("*.json"):
         record.write_text(record.read_text().replace("drift", "variational"))

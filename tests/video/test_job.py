@@ -149,6 +149,16 @@ def test_a_new_version_computes_again_and_a_user_s_new_code_is_other_work(estima
         write_flows(jaxcorr.load("meter"), clip, outputs)
 
 
+def test_a_tilde_is_the_home_folder(estimator, frames, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write_flows(estimator, io.read_video(frames), Outputs("~/out", preview="~/p.mp4", occlusion="~/o"))
+    assert (len(speeds(tmp_path / "out")), len(list(tmp_path.glob("o/*"))), (tmp_path / "p.mp4").exists()) == (
+        5,
+        5,
+        True,
+    )
+
+
 def test_a_warm_start_from_another_frame_is_other_work(estimator, frames, tmp_path):
     write_flows(estimator, io.read_video(frames, start=2), Outputs(tmp_path / "out"), warm_start=True)
     with pytest.raises(FileExistsError, match="other settings"):
