@@ -74,6 +74,10 @@ class Evidence:
         )
         self.energy, self.brightness = 2 * energy + 1e-9, jnp.abs(brightness)
 
+    def central(self) -> Float[Array, "h w"]:
+        """In 0..1: the detail around a cell is also in the cell itself, which is not so just beside an edge."""
+        return above(pool(squared_norm(self._first)), 0.1 * self.energy)
+
     def _mean(self, *planes: Float[Array, "H W"] | Bool[Array, "H W"]) -> Float[Array, "N h w"]:
         return around(pool(jnp.stack(planes) * self.level.covers())) / (around(self.area) + 1e-9)
 

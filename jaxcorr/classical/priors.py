@@ -54,8 +54,10 @@ def fill_blanks(
     Faint shading may have led it well. So it may still differ from theirs, by the more the faster they move. Far from
     all of them it gets their mean, or zero if they are too few to speak for the image.
     """
-    weight = pinned**2 * evidence.area
-    weighted = pinned**2 * pool(jnp.stack([*flow, jnp.sqrt(squared_norm(flow) + 1e-9)]) * evidence.level.covers())
+    cells = pool(jnp.stack([*flow, jnp.sqrt(squared_norm(flow) + 1e-9)]) * evidence.level.covers())
+    # Just beside an edge, flicker draws the flow by a pixel or so. That matters only where the motion is slow.
+    say = (pinned * jnp.maximum(evidence.central(), above(cells[2], 2 * _APART * evidence.area))) ** 2
+    weight, weighted = say * evidence.area, say * cells
     usual = weighted.sum(axis=(1, 2), keepdims=True) / (weight.sum() + 1e-9)
     usual *= above(weight.sum(), 0.15 * evidence.area.sum())
     sums = spread(jnp.concatenate([weighted, weight[None]]), 0.03 * _span(evidence))

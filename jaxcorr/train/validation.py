@@ -11,6 +11,7 @@ from jax.experimental import multihost_utils
 
 from jaxcorr import viz
 from jaxcorr.data import Dataset, MissingSplit, Sample, open_dataset
+from jaxcorr.data.grids import resample_depth
 from jaxcorr.evaluate import evaluate
 from jaxcorr.io.images import nearest_pixels
 from jaxcorr.registry import Estimator, Task
@@ -52,7 +53,8 @@ def _picture(estimator: Estimator, sample: Sample) -> np.ndarray:
     image, found = inputs[0], np.asarray(estimator(*inputs)[0])
     if estimator.method.task == "mvs":
         nearest, limits = nearest_pixels(found.shape, known.shape), tuple(image.depth_range)
-        image, found = image.images[0][nearest], found[nearest]
+        image = image.images[0][nearest]
+        found = resample_depth(found, found > 0, known.shape, subsampled=sample.subsampled)[0]
         tiles = [viz.depth_picture(found, limits=limits), viz.depth_picture(truth, known, limits=limits)]
         tiles.append(viz.error_picture(found / np.where(known, truth, 1) - 1, known, threshold=0.05))
     elif estimator.method.task == "stereo":
