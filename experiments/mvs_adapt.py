@@ -12,7 +12,7 @@ References:
 import dataclasses
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import jaxcorr
 from jaxcorr import losses, train
@@ -103,7 +103,7 @@ def recipe(
         return plan
     if rounds > 1:  # The earlier rounds are a run of their own, which goes on where it stopped.
         usable = rounds > 2 or first_teacher.method.is_network
-        earlier = settings | {"rounds": rounds - 1, "draws": draws if usable else 0}
+        earlier: dict[str, Any] = settings | {"rounds": rounds - 1, "draws": draws if usable else 0}
         model = train.fit(recipe, workdir / f"round{rounds - 1}", **earlier)
     labels = depth_labels.label_scenes(model if rounds > 1 else first_teacher, shots, workdir / "labels", how)
     return dataclasses.replace(plan, model=model, data=photos.crops(shots, crop, sources=sources, labels=labels))
