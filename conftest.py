@@ -85,10 +85,10 @@ def _plain_emitters():
 @pytest.fixture(autouse=True)
 def _quick_compiler(request, monkeypatch, _plain_emitters):
     """Tiny arrays do not repay optimised machine code, whose making would take most of the tests' time."""
-    quick = not request.node.get_closest_marker("optimised")
+    quick = not (marker := request.node.get_closest_marker("optimised"))
     jax.config.update("jax_disable_most_optimizations", quick)
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", str(quick))
-    if quick:
+    if quick or marker.kwargs.get("many_sizes"):
         usual, flags = compiler.get_compile_options, [f"--{k}={str(v).lower()}" for k, v in _plain_emitters.items()]
 
         def options(*args, env_options_overrides=None, **more):

@@ -10,8 +10,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Real
 
 from jaxcorr import geometry, ops
 from jaxcorr.classical.interpolation import interpolate_matches
+from jaxcorr.classical.large_motion import epic_flow
 from jaxcorr.classical.stereo import sgm_stereo
-from jaxcorr.classical.variational import variational_flow
 from jaxcorr.geometry import Camera
 from jaxcorr.geometry.cameras import transform
 from jaxcorr.ops import Image, Scalar, batched
@@ -85,7 +85,7 @@ def scene_flow(
         baseline: The distance between the cameras. Depth maps count as exact as those of such a rig; by default, one
             whose baseline is a tenth of the typical depth.
         max_disparity: One past the last that `sgm_stereo` searches.
-        forward: The flow from `image1` to `image2`, of any method. By default it is `variational_flow`.
+        forward: The flow from `image1` to `image2`, of any method. By default it is `epic_flow`.
         backward: That from `image2` to `image1`. Give both or neither.
         threshold: A point is moving if the camera's motion misses its flow and disparity by more pixels than this.
         key: For RANSAC. By default it is always the same.
@@ -114,7 +114,7 @@ def scene_flow(
         disparities, known = _match_pairs(first, second, rights[0], rights[1], max_disparity)
     else:
         disparities, known, rig = _imagine_rig(depths[0], depths[1], focal, rig)
-    ahead, back = flows or (variational_flow(first, second), variational_flow(second, first))
+    ahead, back = flows or (epic_flow(first, second), epic_flow(second, first))
     return _split(first, second, ahead, back, disparities, known, camera, rig, threshold, key)
 
 

@@ -9,8 +9,10 @@ from jaxcorr.data import open_dataset
 from jaxcorr.evaluate import evaluate
 
 pytestmark = [pytest.mark.full, pytest.mark.optimised]
+many_sizes = pytest.mark.optimised(many_sizes=True)
 
 
+@many_sizes
 @pytest.mark.parametrize(
     ("method", "options", "name", "folder", "mask", "count", "measure", "limit"),
     [
@@ -36,6 +38,7 @@ def test_pairs(samples, method, options, name, folder, mask, count, measure, lim
     assert np.mean([scores[measure] for scores in report.scores.values()]) <= limit
 
 
+@many_sizes
 def test_sgm_fills_the_plain_walls_of_eth3d(samples):
     report = evaluate(jaxcorr.load("sgm"), accuracy.eth3d(samples / "stereo/eth3d"))
     assert report.protocol["scored"] == 7
@@ -53,6 +56,7 @@ def test_learned_sgm_has_clearly_fewer_errors_than_sgm(samples, column):
     assert learned <= 0.85 * plain
 
 
+@many_sizes
 @pytest.mark.parametrize(("task", "column"), [("stereo", 0), ("flow", 1)])
 def test_the_default_s_confidence_finds_its_errors(samples, task, column):
     assert accuracy.confidence(jaxcorr.methods(task)[0], accuracy.columns(task, samples)[column]) <= 0.4
