@@ -174,8 +174,14 @@ def test_discarding_low_confidence_lowers_the_error(name):
     assert_well_formed(result, (97, 131))
     if case.method.is_network:
         return
+    ranked = result
+    if case.method.task == "stereo":  # The clean pair leaves only errors below a pixel, so there is nothing to find.
+        spoiled = case.images.copy()
+        spoiled[1, 25:70, 30:80] = case.images[1, 70:25:-1, 80:30:-1]
+        ranked = case(spoiled)
+    error = case.error(ranked)
+    assert error[ranked.confidence > np.quantile(ranked.confidence, 0.3)].mean() < 0.8 * error.mean()
     error = case.error(result)
-    assert error[result.confidence > np.quantile(result.confidence, 0.3)].mean() < 0.8 * error.mean()
     # Pixels that leave the frame are never valid, however well their motion was extrapolated.
     inner = np.s_[8:-8, 8:-8]
     assert error[inner][result.valid[inner]].mean() < error[inner].mean()
