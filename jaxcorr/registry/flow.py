@@ -87,8 +87,7 @@ class FlowEstimator(Estimator, task="flow"):
         previous: ArrayLike | None = None,
     ) -> FlowResult:
         """A warm start from the flow that led to `image1`, or None for a first pair. Both share one compilation."""
-        last_flow = np.zeros((*np.shape(image1)[:2], 2), np.float32) if last_flow is None else last_flow
-        return self(image1, image2, initial_flow=ops.advance_flow(jnp.asarray(last_flow)), previous=previous)
+        return self(image1, image2, initial_flow=warm_start_flow(image1, last_flow), previous=previous)
 
     def stream(self, frames: Iterable[ArrayLike], *, warm_start: bool = False) -> Iterator[FlowResult]:
         """The flow from each frame to the next. It holds only two frames at a time, or three if the method takes them.
@@ -161,6 +160,12 @@ class FlowEstimator(Estimator, task="flow"):
 
     def _exposed(self, images: Float[Array, "N H W C"]) -> Float[Array, "N H W C"]:
         return ops.brighten(images) if self.options["brighten"] else images
+
+
+def warm_start_flow(image: ArrayLike, last_flow: Float[ArrayLike, "H W 2"] | None) -> Float[Array, "H W 2"]:
+    """The flow that led to `image`, carried forward; zero for a first pair."""
+    last_flow = np.zeros((*np.shape(image)[:2], 2), np.float32) if last_flow is None else last_flow
+    return ops.advance_flow(jnp.asarray(last_flow))
 
 
 def _reversed(flow: Float[ArrayLike, "H W 2"] | None) -> Float[Array, "H W 2"] | None:

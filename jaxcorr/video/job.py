@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
-from jaxcorr import io, ops
+from jaxcorr import io
 from jaxcorr.io.arrays import read_npy, write_npy
 from jaxcorr.registry import FlowEstimator
 from jaxcorr.registry.devices import spread
+from jaxcorr.registry.flow import warm_start_flow
 from jaxcorr.resumable import OutputFolder, Result, estimator_origin
 from jaxcorr.video import preview
 from jaxcorr.video.outputs import Outputs
@@ -85,8 +85,7 @@ def _compute(
         return False
     start = None
     if job.warm_start:
-        last = read_npy(handed.files[0]) if handed else np.zeros((*pair.frames[0].shape[:2], 2), np.float32)
-        start = ops.advance_flow(jnp.asarray(last))
+        start = warm_start_flow(pair.frames[0], read_npy(handed.files[0]) if handed else None)
     flow, confidence, valid = estimator(*pair.frames, initial_flow=start, previous=pair.previous)
     mask = np.asarray(valid) if job.outputs.sparse else None
     writers: dict[str, Callable[[Path], None]] = {

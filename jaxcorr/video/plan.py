@@ -101,12 +101,16 @@ class Job:
         for pair in itertools.islice(self._undamaged(), reach):
             current = {(pair.name, result.kind) for result in pair.results if folder.is_current(result)}
             plan.current.update(current)
+            if not self.warm_start:
+                continue
+            handed_over = folder.is_current(pair.handover)
             if len(current) < len(pair.results):
                 plan.replay.update(waiting)
-            handed_over = self.warm_start and folder.is_current(pair.handover)
-            waiting = (
-                [] if handed_over or not self.warm_start or len(current) < len(pair.results) else [*waiting, pair.name]
-            )
+                waiting.clear()
+            elif handed_over:
+                waiting.clear()
+            else:
+                waiting.append(pair.name)
         plan.replay.update(waiting if reach < len(self) else ())
         return plan
 
